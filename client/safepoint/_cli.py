@@ -1,0 +1,46 @@
+"""The `safepoint` script: the client's own commands, and a hand-over to the server's."""
+
+import sys
+from collections.abc import Callable
+from importlib import metadata
+
+_HELP = """\
+usage: safepoint COMMAND [OPTIONS]
+
+Commands for an agent's environment:
+  worker MODULE   answer checks and restart ready runs with the code in MODULE
+  --version       print the version
+"""
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = sys.argv[1:] if argv is None else argv
+    command = arguments[0] if arguments else "--help"
+    if command == "worker":
+        from safepoint import _worker_command
+
+        return _worker_command.main(arguments[1:])
+    if command == "--version":
+        from safepoint._version import VERSION
+
+        print(f"safepoint {VERSION}")
+        return 0
+    server = _server_commands()
+    if command in ("-h", "--help", "help"):
+        print(_HELP, flush=True)
+        return server(["--help"]) if server else 0
+    if server is None:
+        print(
+            f"safepoint: '{command}' is not a client command; "
+            "the server's commands need the server package, which is not installed here.",
+            file=sys.stderr,
+        )
+        return 2
+    return server(arguments)
+
+
+def _server_commands() -> Callable[[list[str]], int] | None:
+    for entry_point in metadata.entry_points(group="safepoint.commands", name="server"):
+        server: Callable[[list[str]], int] = entry_point.load()
+        return server
+    return None
