@@ -1,0 +1,22 @@
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.request import Request
+
+from core.identities import find_token
+from core.models import Token
+
+
+class BearerAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[None, Token]:
+        scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+        if scheme.lower() != "bearer":
+            raise AuthenticationFailed("Send the header `Authorization: Bearer TOKEN`.")
+        token = find_token(secret.strip())
+        if token is None:
+            raise AuthenticationFailed(
+                "The token is unknown or revoked. Make one with `safepoint token create`."
+            )
+        return None, token
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"

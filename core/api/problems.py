@@ -1,0 +1,80 @@
+"""Every error as an RFC 9457 problem document."""
+
+import logging
+from collections.abc import Iterator
+from http import HTTPStatus
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.db import InterfaceError, OperationalError, connection
+from django.http import Http404, HttpResponse
+from rest_framework import serializers
+from rest_framework.exceptions import APIException, ValidationError
+from rest_framework.settings import api_settings
+
+from core.api.wire import encode
+from core.errors import Conflict, Invalid
+
+MEDIA_TYPE = "application/problem+json"
+_CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found"}
+
+log = logging.getLogger(__name__)
+
+
+class ProblemSerializer(serializers.Serializer[Any]):
+    """Some codes add members: `run`, `findings`, `checks`, `resends` or `retry_after`."""
+
+    type = serializers.CharField()
+    title = serializers.CharField()
+    status = serializers.IntegerField()
+    code = serializers.CharField()
+    detail = serializers.CharField()
+
+
+def problem(status: int, code: str, detail: str, **members: Any) -> HttpResponse:
+    head = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
+    body = encode({**head, "code": code, "detail": detail, **members})
+    response = HttpResponse(body, status=status, content_type=MEDIA_TYPE)
+    if status == HTTPStatus.UNAUTHORIZED:
+        response["WWW-Authenticate"] = "Bearer"
+    if status == HTTPStatus.SERVICE_UNAVAILABLE:
+        response["Retry-After"] = "1"
+    return response
+
+
+def from_exception(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    match error:
+        case Conflict():
+            return problem(409, error.code, str(error), **context["view"].show_facts(error.facts))
+        case Invalid():
+            return _invalid({error.field: [str(error)]})
+        case ValidationError():
+            return _invalid(dict(_by_field(error.detail)))
+        case SuspiciousOperation():
+            return _invalid({"request": [str(error)]})
+        case Http404():
+            return problem(404, "not_found", "There is nothing with that id.")
+        case APIException():
+            return problem(
+                error.status_code, _CODES.get(error.status_code, error.default_code), str(error.detail)
+            )
+        case OperationalError() | InterfaceError():
+            log.error("Cannot use the database: %s", error)
+            connection.close()
+            return problem(503, "unavailable", "The database is unavailable. Try again.")
+    return None
+
+
+def _invalid(errors: dict[str, list[str]]) -> HttpResponse:
+    detail = " ".join(f"{field}: {' '.join(messages)}" for field, messages in errors.items())
+    return problem(400, "invalid", detail, errors=errors)
+
+
+def _by_field(detail: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
+    if isinstance(detail, dict):
+        for name, inner in detail.items():
+            yield from _by_field(
+                inner, path if name == api_settings.NON_FIELD_ERRORS_KEY else (*path, str(name))
+            )
+    else:
+        yield ".".join(path) or "body", [str(message) for message in detail]

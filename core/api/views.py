@@ -1,0 +1,116 @@
+"""What every route shares: who may call it, parsing, idempotency and pages."""
+
+from typing import Any, ClassVar, Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
+from rest_framework.views import APIView
+
+from core.api import replies
+from core.api.fields import Strict
+from core.api.pages import PageQuery, page_of
+from core.api.problems import problem
+from core.api.wire import encode, parse_body, read_body
+from core.models import Agent, Membership, Role, Token
+from core.payloads import Payload
+
+
+class Route(APIView):
+    """A subclass's docstring, `takes` and `gives` become its entry in the OpenAPI document."""
+
+    caller: ClassVar[Role | Literal["agent", "anyone"]]
+    takes: ClassVar[type[Strict]] = Strict
+    gives: ClassVar[type[Serializer[Any]]]
+    metadata_class = None
+
+    @property
+    def token(self) -> Token:
+        assert isinstance(self.request.auth, Token)
+        return self.request.auth
+
+    @property
+    def agent(self) -> Agent:
+        assert self.token.agent is not None
+        return self.token.agent
+
+    @property
+    def member(self) -> Membership:
+        assert self.token.membership is not None
+        return self.token.membership
+
+    def check_permissions(self, request: Request) -> None:
+        owner, needed = self.token.owner, self.needed_caller()
+        if needed == "agent" and not isinstance(owner, Agent):
+            raise PermissionDenied("This route needs an agent's token.")
+        if isinstance(needed, Role) and not (isinstance(owner, Membership) and owner.has(needed)):
+            raise PermissionDenied(f"This route needs a person's token with the role {needed} or above.")
+
+    def needed_caller(self) -> Role | Literal["agent", "anyone"]:
+        return self.caller
+
+    def show_facts(self, facts: dict[str, Any]) -> dict[str, Any]:
+        """The facts of a Conflict, as members of its problem document."""
+        return facts
+
+    def validated(self, takes: type[Strict], data: Any) -> dict[str, Any]:
+        serializer = takes(data=data)
+        serializer.is_valid(raise_exception=True)
+        return dict(serializer.validated_data)
+
+
+class Action(Route):
+    """A POST."""
+
+    run_id: UUID | None = None
+    """Set by `act` when the answer holds a run's payloads, so that erasing them reaches a kept reply."""
+
+    def act(self, data: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def post(self, request: Request, **_: Any) -> Response:
+        raw = read_body(request)
+        data = self.validated(self.takes, parse_body(raw))
+
+        def answer() -> tuple[Payload, UUID | None]:
+            return Payload(encode(self.gives(self.act(data)).data)), self.run_id
+
+        if header := request.META.get("HTTP_IDEMPOTENCY_KEY"):
+            return Response(replies.once(self.token, header, request.path.encode() + b" " + raw, answer))
+        return Response(answer()[0])
+
+
+class Reading(Route):
+    """A GET of one thing."""
+
+    filters: ClassVar[type[Strict]] = Strict
+
+    def read(self, query: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def get(self, request: Request, **_: Any) -> Response:
+        return Response(self.gives(self.read(self.validated(self.filters, request.query_params))).data)
+
+
+class Listing(Route):
+    """A GET of a page."""
+
+    filters: ClassVar[type[Strict]] = PageQuery
+    order: ClassVar[tuple[str, ...]]
+
+    def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
+        raise NotImplementedError
+
+    def get(self, request: Request, **_: Any) -> Response:
+        query = self.validated(self.filters, request.query_params)
+        return Response(page_of(request, self.rows(query), self.gives, self.order, query["limit"]))
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> HttpResponse:
+    return problem(404, "not_found", "No such route. Ids are UUIDs, and routes have no trailing slash.")

@@ -1,0 +1,166 @@
+"""JSON in and out, with agents' payloads passed through untouched."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from typing import IO, Any, NoReturn
+
+from rest_framework.exceptions import APIException
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.parsers import BaseParser
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+
+from core.errors import Invalid
+from core.payloads import Payload
+
+BODY_BYTES = 32 * 1024 * 1024
+NESTING = 200
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+class TooLarge(APIException):
+    status_code = 413
+    default_code = "too_large"
+    default_detail = f"The request body is larger than the limit of {BODY_BYTES // 2**20} MiB."
+
+
+class Body(dict[str, Any]):
+    """A request's fields, and the exact text of each."""
+
+    def __init__(self) -> None:
+        self.exact: dict[str, Payload] = {}
+
+
+def read_body(request: Request) -> bytes:
+    declared = request.META.get("CONTENT_LENGTH") or ""
+    if declared.isdecimal() and int(declared) > BODY_BYTES:
+        raise TooLarge
+    # Django takes a chunked body, which declares no length, for an empty one.
+    stream: IO[bytes] = request._request if declared else request.META["wsgi.input"]  # type: ignore[assignment]
+    chunked = "HTTP_TRANSFER_ENCODING" in request.META
+    raw = stream.read(BODY_BYTES + 1) if declared or chunked else b""
+    if len(raw) > BODY_BYTES:
+        raise TooLarge
+    return raw
+
+
+def parse_body(raw: bytes) -> Body:
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        raise Invalid(
+            "body", f"The body is not valid {error.encoding.upper()} at byte {error.start}."
+        ) from None
+    body = Body()
+    try:
+        for name, value, exact in _members(text) if text.strip() else ():
+            if name in body:
+                raise Invalid(name, "This field is given twice.")
+            body[name], body.exact[name] = value, Payload(exact.encode())
+    except json.JSONDecodeError as error:
+        raise Invalid("body", f"The body is not a JSON object. {error}.") from None
+    return body
+
+
+def _members(text: str) -> Iterator[tuple[str, Any, str]]:
+    at = _after(text, 0, "{")
+    more = not text.startswith("}", at)
+    while more:
+        name, at = json.decoder.scanstring(text, _after(text, at, '"', trim=False))  # type: ignore[attr-defined]
+        start = _after(text, at, ":")
+        value, at = _value(name, text, start)
+        yield name, value, text[start:at]
+        at = _trimmed(text, at)
+        if more := text.startswith(",", at):
+            at += 1
+    if (end := _after(text, at, "}")) != len(text):
+        raise json.JSONDecodeError("Extra data", text, end)
+
+
+def _after(text: str, at: int, mark: str, *, trim: bool = True) -> int:
+    at = _trimmed(text, at)
+    if not text.startswith(mark, at):
+        raise json.JSONDecodeError(f"Expecting {mark!r}", text, at)
+    return _trimmed(text, at + 1) if trim else at + 1
+
+
+def _trimmed(text: str, at: int) -> int:
+    space = _SPACE.match(text, at)
+    return space.end() if space else at
+
+
+def _value(name: str, text: str, start: int) -> tuple[Any, int]:
+    def refuse(constant: str) -> NoReturn:
+        raise Invalid(name, f'{constant} is not JSON. Send it as {{"$safepoint": "float", "value": ...}}.')
+
+    too_deep = Invalid(name, f"Nested deeper than the limit of {NESTING} levels.")
+    try:
+        value, end = json.JSONDecoder(parse_constant=refuse, parse_int=_integer).raw_decode(text, start)
+    except RecursionError:
+        raise too_deep from None
+    if text.count("[", start, end) + text.count("{", start, end) > NESTING and _depth(value) > NESTING:
+        raise too_deep
+    return value, end
+
+
+def _integer(digits: str) -> int | Decimal:
+    # int() is quadratic, and so refuses long numbers. Only payloads can hold them, and those stay as text.
+    return int(digits) if len(digits) < 100 else Decimal(digits)
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return depth
+
+
+def encode(data: Any) -> bytes:
+    match data:
+        case Payload():
+            return data.raw
+        case dict():
+            return b"{" + b",".join([encode(key) + b":" + encode(item) for key, item in data.items()]) + b"}"
+        case list() | tuple():
+            return b"[" + b",".join(map(encode, data)) + b"]"
+        case _:
+            return json.dumps(data, default=str).encode()
+
+
+class BodyParser(BaseParser):
+    media_type = "application/json"
+
+    def parse(
+        self, stream: IO[Any], media_type: str | None = None, parser_context: Mapping[str, Any] | None = None
+    ) -> Body:
+        return parse_body(stream.read())
+
+
+class BodyRenderer(BaseRenderer):
+    media_type = "application/json"
+    format = "json"
+    charset = None
+
+    def render(
+        self,
+        data: Any,
+        accepted_media_type: str | None = None,
+        renderer_context: Mapping[str, Any] | None = None,
+    ) -> bytes:
+        return encode(data)
+
+
+class AlwaysJSON(BaseContentNegotiation):
+    """There is one format, so a wrong Accept or Content-Type is no reason to refuse an outcome."""
+
+    def select_parser(self, request: Request, parsers: Iterable[BaseParser]) -> BaseParser:
+        return BodyParser()
+
+    def select_renderer(
+        self, request: Request, renderers: Iterable[BaseRenderer], format_suffix: str | None = None
+    ) -> tuple[BaseRenderer, str]:
+        return BodyRenderer(), BodyRenderer.media_type

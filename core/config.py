@@ -1,0 +1,94 @@
+"""Reads the SAFEPOINT_* variables, and keeps the data folder."""
+
+import os
+import secrets
+import tempfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+import platformdirs
+from django.core.exceptions import ImproperlyConfigured
+
+DEFAULT_PORT = 8400
+
+
+def data_dir() -> Path:
+    named = os.environ.get("SAFEPOINT_DATA_DIR")
+    path = Path(named).expanduser().absolute() if named else platformdirs.user_data_path("safepoint")
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot make the data folder {path}: {error.strerror}.") from None
+    return path
+
+
+def secret_key(folder: Path) -> str:
+    path = folder / "secret-key"
+    try:
+        if not path.exists():
+            _write_once(path, secrets.token_urlsafe(48))
+        return path.read_text().strip()
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot use the secret key at {path}: {error.strerror}.") from None
+
+
+def _write_once(path: Path, text: str) -> None:
+    # Linking a finished file lets racing first starts agree on one key, and never exposes half of one.
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+        draft.write(text)
+        draft.flush()
+        os.fsync(draft.fileno())
+        try:
+            os.link(draft.name, path)
+        except FileExistsError:
+            return
+
+
+def database(folder: Path) -> dict[str, Any]:
+    url = os.environ.get("SAFEPOINT_DATABASE_URL")
+    if not url:
+        path = folder / "safepoint.sqlite3"
+        # SQLite would create it, and its journals, readable by everyone.
+        if not path.exists():
+            path.touch(mode=0o600)
+        return {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": path,
+            "CONN_MAX_AGE": None,
+            "OPTIONS": {
+                "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+                "transaction_mode": "IMMEDIATE",
+                "timeout": 30,
+            },
+        }
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise ImproperlyConfigured("SAFEPOINT_DATABASE_URL must start with postgresql://.")
+    try:
+        settings = dict(dj_database_url.parse(url, conn_max_age=600, conn_health_checks=True))
+    except ValueError:
+        raise ImproperlyConfigured("SAFEPOINT_DATABASE_URL is not a valid URL.") from None
+    options: Any = settings.get("OPTIONS") or {}
+    return {**settings, "OPTIONS": {"connect_timeout": 5, **options}}
+
+
+def public_url() -> str:
+    url = (os.environ.get("SAFEPOINT_URL") or f"http://127.0.0.1:{DEFAULT_PORT}").rstrip("/")
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = urlsplit("")
+    if parts.scheme not in {"http", "https"} or not parts.hostname:
+        raise ImproperlyConfigured("SAFEPOINT_URL must be an address such as https://safepoint.example.")
+    return url
+
+
+def sweep_seconds() -> float:
+    try:
+        seconds = float(os.environ.get("SAFEPOINT_SWEEP_SECONDS") or 5)
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds <= 3600:
+        raise ImproperlyConfigured("SAFEPOINT_SWEEP_SECONDS must be a number above 0 and at most 3600.")
+    return seconds

@@ -1,0 +1,93 @@
+"""Creates projects, agents and operators, and issues their secrets. Only digests of those are stored."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from core.errors import Invalid
+from core.models import Agent, Membership, Operator, Project, Role, SignInLink, Token
+from core.models.access import NAME_CHARS
+from core.transactions import write_transaction
+
+DEFAULT_PROJECT = "default"
+SIGN_IN_LINK_LIFE = timedelta(hours=24)
+
+
+def ensure_project(name: str = DEFAULT_PROJECT) -> Project:
+    with write_transaction():
+        return Project.objects.get_or_create(name=_checked("project", name))[0]
+
+
+def ensure_agent(name: str, project: Project) -> Agent:
+    with write_transaction():
+        return Agent.objects.get_or_create(project=project, name=_checked("agent", name))[0]
+
+
+def ensure_operator(name: str, project: Project, role: Role | None = None) -> Membership:
+    """A new member gets `role`, or that of an operator. An existing one keeps theirs unless `role` is given."""
+    with write_transaction():
+        operator, _ = Operator.objects.get_or_create(name=_checked("operator", name))
+        membership, _ = Membership.objects.update_or_create(
+            project=project,
+            operator=operator,
+            defaults={"role": role} if role else {},
+            create_defaults={"role": role or Role.OPERATOR},
+        )
+        return membership
+
+
+def issue_token(owner: Agent | Membership) -> str:
+    secret = f"sp_{secrets.token_urlsafe(32)}"
+    token = Token(digest=_digest(secret), last_characters=secret[-4:])
+    if isinstance(owner, Agent):
+        token.agent = owner
+    else:
+        token.membership = owner
+    with write_transaction():
+        token.save()
+    return secret
+
+
+def find_token(secret: str) -> Token | None:
+    live = Token.objects.filter(digest=_digest(secret), revoked_at=None)
+    return next(iter(live.select_related("agent", "membership__operator")), None)
+
+
+def issue_sign_in_link(operator: Operator, base_url: str | None = None) -> str:
+    secret = secrets.token_urlsafe(32)
+    now = timezone.now()
+    with write_transaction():
+        SignInLink.objects.filter(expires_at__lte=now).delete()
+        SignInLink.objects.create(
+            digest=_digest(secret), operator=operator, expires_at=now + SIGN_IN_LINK_LIFE
+        )
+    return f"{base_url or settings.PUBLIC_URL}/sign-in/{secret}"
+
+
+def find_sign_in_link(secret: str) -> SignInLink | None:
+    live = SignInLink.objects.filter(digest=_digest(secret), expires_at__gt=timezone.now())
+    return live.select_related("operator").first()
+
+
+def use_sign_in_link(secret: str) -> Operator | None:
+    """The link's operator, for the first caller only."""
+    with write_transaction():
+        link = find_sign_in_link(secret)
+        return link.operator if link and link.delete()[0] else None
+
+
+def _digest(secret: str) -> str:
+    # The secrets are 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()
+
+
+def _checked(field: str, name: str) -> str:
+    if not (0 < len(name) <= NAME_CHARS and name.isprintable() and name == name.strip()):
+        message = (
+            f"The {field}'s name must be 1 to {NAME_CHARS} printable characters, with no space at either end."
+        )
+        raise Invalid(field, message)
+    return name

@@ -1,0 +1,88 @@
+"""Who there is, and how they prove it."""
+
+import uuid
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+NAME_CHARS = 200
+
+
+class Role(models.TextChoices):
+    """From least to most trusted."""
+
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMINISTRATOR = "administrator"
+
+
+class Project(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    name = models.CharField(max_length=NAME_CHARS, unique=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+
+class Agent(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="agents")
+    name = models.CharField(max_length=NAME_CHARS)
+    policy = models.JSONField(default=dict)
+    created_at = models.DateTimeField(default=timezone.now)
+    polled_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="agent_name")]
+
+
+class Operator(AbstractBaseUser):
+    name = models.CharField(max_length=NAME_CHARS, unique=True)
+
+    USERNAME_FIELD = "name"
+    objects = BaseUserManager["Operator"]()
+
+
+class Membership(models.Model):
+    """An operator's role in one project."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="memberships")
+    operator = models.ForeignKey(Operator, models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=20, choices=Role)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "operator"], name="membership_once"),
+            models.CheckConstraint(condition=Q(role__in=Role.values), name="membership_role"),
+        ]
+
+    def has(self, role: Role) -> bool:
+        return Role.values.index(self.role) >= Role.values.index(role)
+
+
+class Token(models.Model):
+    digest = models.CharField(max_length=64, unique=True)
+    last_characters = models.CharField(max_length=4)
+    agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="tokens")
+    membership = models.ForeignKey(Membership, models.CASCADE, null=True, related_name="tokens")
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(agent=None, membership__isnull=False) | Q(agent__isnull=False, membership=None),
+                name="token_one_owner",
+            )
+        ]
+
+    @property
+    def owner(self) -> Agent | Membership:
+        owner = self.agent or self.membership
+        assert owner is not None
+        return owner
+
+
+class SignInLink(models.Model):
+    digest = models.CharField(max_length=64, unique=True)
+    operator = models.ForeignKey(Operator, models.CASCADE, related_name="+")
+    expires_at = models.DateTimeField()

@@ -1,0 +1,90 @@
+"""Agents' JSON, kept as the bytes that they sent, and compared by meaning."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import Any, Self
+
+TAG = "$safepoint"
+
+
+@dataclass(frozen=True, slots=True)
+class Payload:
+    raw: bytes
+
+    @classmethod
+    def of(cls, value: object) -> Self:
+        return cls(json.dumps(value, allow_nan=False).encode())
+
+    def load(self) -> Any:
+        """The value, with every number as a Decimal so that none is rounded."""
+        return json.loads(self.raw, parse_int=Decimal, parse_float=_number)
+
+    def text(self) -> str:
+        return self.raw.decode()
+
+    def digest(self) -> str:
+        """Equal for payloads that mean the same."""
+        return hashlib.sha256(canonical(self.load()).encode()).hexdigest()[:32]
+
+
+NULL = Payload(b"null")
+
+
+def canonical(value: Any) -> str:
+    """One spelling for a loaded value: the order of keys and sets, and 40 against 40.0, make no difference."""
+    match value:
+        case {"$safepoint": "set" | "frozenset", "value": list(members)} if len(value) == 2:
+            return "set(" + ",".join(sorted(map(canonical, members))) + ")"
+        case {"$safepoint": "dict", "value": list(pairs)} if len(value) == 2:
+            return "dict(" + ",".join(sorted(map(canonical, pairs))) + ")"
+        case {"$safepoint": "decimal", "value": str(digits)} if len(value) == 2:
+            return canonical(_number(digits))
+        case dict():
+            return (
+                "{" + ",".join([f"{json.dumps(key)}:{canonical(value[key])}" for key in sorted(value)]) + "}"
+            )
+        case list():
+            return "[" + ",".join(map(canonical, value)) + "]"
+        case Decimal():
+            return _canonical_number(value)
+        case _:
+            return json.dumps(value)
+
+
+def spelled(value: Any, indent: int | None = None, _level: int = 0) -> str:
+    """A loaded value as JSON text for people, in its own order."""
+    match value:
+        case dict() if value:
+            ends = "{}"
+            items = [f"{spelled(key)}: {spelled(item, indent, _level + 1)}" for key, item in value.items()]
+        case list() if value:
+            ends = "[]"
+            items = [spelled(item, indent, _level + 1) for item in value]
+        case Decimal():
+            return str(value)
+        case _:
+            return json.dumps(value, ensure_ascii=False)
+    if indent is None:
+        return ends[0] + ", ".join(items) + ends[1]
+    outer, inner = ("\n" + " " * indent * level for level in (_level, _level + 1))
+    return ends[0] + inner + f",{inner}".join(items) + outer + ends[1]
+
+
+def _number(text: str) -> Decimal | str:
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        return text
+
+
+def _canonical_number(number: Decimal) -> str:
+    # Decimal.normalize() would round to the context's precision.
+    sign, digits, exponent = number.as_tuple()
+    if not isinstance(exponent, int):
+        return str(number)
+    significant = "".join(map(str, digits)).rstrip("0")
+    if not significant:
+        return "0"
+    return f"{'-' * sign}{significant}e{exponent + len(digits) - len(significant)}"

@@ -1,0 +1,43 @@
+"""The one way to write."""
+
+import fcntl
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.conf import settings
+from django.db import connection, transaction
+
+from core.errors import Conflict
+
+
+@contextmanager
+def write_transaction() -> Iterator[None]:
+    """Commit on success and on a Conflict, which may have held or abandoned a run. Roll back otherwise."""
+    conflict = None
+    with _writers_queue(), transaction.atomic():
+        try:
+            yield
+        except Conflict as error:
+            conflict = error
+    if conflict:
+        raise conflict
+
+
+def lock_name(name: str) -> None:
+    """Hold `name` until the transaction ends. SQLite has one writer, which holds every name."""
+    if connection.vendor == "postgresql":
+        digest = hashlib.sha256(name.encode("utf-8", "surrogatepass")).digest()
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [int.from_bytes(digest[:8], signed=True)])
+
+
+@contextmanager
+def _writers_queue() -> Iterator[None]:
+    # SQLite's own writers poll with growing sleeps, which starves the unlucky for seconds.
+    if connection.vendor != "sqlite" or connection.in_atomic_block:
+        yield
+        return
+    with (settings.DATA_DIR / "write.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
