@@ -1,5 +1,6 @@
 """Reads the SAFEPOINT_* variables, and keeps the data folder."""
 
+import hashlib
 import os
 import secrets
 import tempfile
@@ -12,6 +13,12 @@ import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
 DEFAULT_PORT = 8400
+
+
+def assets_dir() -> Path:
+    """Templates, static files and examples are inside this package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    return package if (package / "templates").is_dir() else package.parent
 
 
 def data_dir() -> Path:
@@ -73,8 +80,40 @@ def database(folder: Path) -> dict[str, Any]:
     return {**settings, "OPTIONS": {"connect_timeout": 5, **options}}
 
 
-def public_url() -> str:
-    url = (os.environ.get("SAFEPOINT_URL") or f"http://127.0.0.1:{DEFAULT_PORT}").rstrip("/")
+def broker(folder: Path) -> tuple[str, str | None, dict[str, Any]]:
+    """Celery's broker URL, transport and transport options."""
+    url = os.environ.get("SAFEPOINT_BROKER_URL")
+    if not url:
+        return "localhost", "core.broker:Transport", {"folder": str(folder / "queues")}
+    if not url.startswith(("redis://", "rediss://", "amqp://", "amqps://")):
+        raise ImproperlyConfigured("SAFEPOINT_BROKER_URL must start with redis:// or amqp://.")
+    # A message only saves waiting, so a request must not wait long for a broker that is down.
+    return url, None, {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 5}
+
+
+def queue_name(database: dict[str, Any]) -> str:
+    """Tasks name rows, so servers that share a broker but not a database must not share a queue."""
+    identity = f"{database.get('HOST')}:{database.get('PORT')}/{database['NAME']}"
+    return f"safepoint-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]}"
+
+
+def record_url(folder: Path, url: str) -> None:
+    """Remember the server's address, for commands that print links."""
+    draft = folder / "url.draft"
+    draft.write_text(url)
+    draft.replace(folder / "url")
+
+
+def _recorded_url(folder: Path) -> str:
+    try:
+        return (folder / "url").read_text().strip()
+    except (OSError, ValueError):
+        return ""
+
+
+def public_url(folder: Path) -> str:
+    url = os.environ.get("SAFEPOINT_URL") or _recorded_url(folder) or f"http://127.0.0.1:{DEFAULT_PORT}"
+    url = url.rstrip("/")
     try:
         parts = urlsplit(url)
     except ValueError:

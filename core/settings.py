@@ -1,4 +1,3 @@
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from csp.constants import NONE, SELF
@@ -6,12 +5,9 @@ from csp.constants import NONE, SELF
 from core import config
 
 DATA_DIR = config.data_dir()
-PUBLIC_URL = config.public_url()
+PUBLIC_URL = config.public_url(DATA_DIR)
 SWEEP_SECONDS = config.sweep_seconds()
-
-# The wheel carries templates and static files inside this package; a checkout has them beside it.
-_package = Path(__file__).resolve().parent
-ASSETS_DIR = _package if (_package / "templates").is_dir() else _package.parent
+ASSETS_DIR = config.assets_dir()
 
 DEBUG = False
 SECRET_KEY = config.secret_key(DATA_DIR)
@@ -100,6 +96,18 @@ SPECTACULAR_SETTINGS = {
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SERVE_INCLUDE_SCHEMA": False,
     "POSTPROCESSING_HOOKS": [],
+}
+
+CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT, CELERY_BROKER_TRANSPORT_OPTIONS = config.broker(DATA_DIR)
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_DEFAULT_QUEUE = config.queue_name(DATABASES["default"])
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+# A tick that waited this long has been overtaken by a newer one.
+_tick = {"schedule": SWEEP_SECONDS, "options": {"expires": max(SWEEP_SECONDS, 5)}}
+CELERY_BEAT_SCHEDULE = {
+    "sweep": {"task": "runs.tasks.sweep", **_tick},
 }
 
 LOGGING = {

@@ -1,0 +1,45 @@
+"""The task process: a Celery worker, with beat as one of its threads."""
+
+import signal
+from threading import Thread
+from types import FrameType
+
+from celery.beat import EmbeddedService
+from celery.exceptions import WorkerShutdown
+
+from core.celery import app
+from core.errors import Refusal
+from core.supervisor import exit_after
+
+THREADS = 8
+
+
+def require_broker() -> None:
+    try:
+        with app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0)
+    except Exception as error:
+        # Each transport has errors of its own, and a bad option in the URL is a TypeError.
+        raise Refusal(f"Cannot use the broker in SAFEPOINT_BROKER_URL: {str(error).rstrip('.')}.") from None
+
+
+def work() -> None:
+    worker = app.WorkController(
+        pool_cls="threads",
+        concurrency=THREADS,
+        without_gossip=True,
+        without_heartbeat=True,
+        without_mingle=True,
+    )
+    # As a process, which is what `celery worker -B` starts, beat would outlive a killed worker.
+    beat = EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler")
+    assert isinstance(beat, Thread)
+    beat.start()
+    exit_after(beat.join)
+    signal.signal(signal.SIGTERM, _finish_and_stop)
+    worker.start()
+
+
+def _finish_and_stop(number: int, frame: FrameType | None) -> None:
+    signal.signal(number, signal.SIG_IGN)
+    raise WorkerShutdown(0)

@@ -1,0 +1,19 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from core.serving import serve
+from core.supervisor import exit_with_parent
+
+
+class Command(BaseCommand):
+    help = "The web server that `up` starts. It exits when its standard input closes."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("ip")
+        parser.add_argument("port", type=int)
+
+    def handle(self, *args: Any, ip: str, port: int, **options: Any) -> None:
+        exit_with_parent()
+        serve(ip, port)

@@ -1,0 +1,96 @@
+"""What `safepoint up` makes sure of before it starts anything."""
+
+import errno
+import fcntl
+import http.client
+import ipaddress
+import socket
+import sys
+import time
+from argparse import ArgumentTypeError
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from core.errors import Refusal
+
+# The children of a server that was just killed need a moment to notice, and let go.
+_PATIENCE_SECONDS = 1.5
+
+
+class Address(NamedTuple):
+    ip: str
+    port: int
+
+    @property
+    def reachable_ip(self) -> str:
+        if ipaddress.ip_address(self.ip).is_unspecified:
+            return "::1" if ":" in self.ip else "127.0.0.1"
+        return self.ip
+
+    @property
+    def url(self) -> str:
+        ip = self.reachable_ip
+        return f"http://[{ip}]:{self.port}" if ":" in ip else f"http://{ip}:{self.port}"
+
+    def is_healthy(self) -> bool:
+        try:
+            with closing(http.client.HTTPConnection(self.reachable_ip, self.port, timeout=2)) as connection:
+                connection.request("GET", "/healthz")
+                return connection.getresponse().status == http.client.OK
+        except (OSError, http.client.HTTPException):
+            return False
+
+
+def port_number(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) <= 5 and int(text) <= 65535):
+        raise ArgumentTypeError("must be a number from 0 to 65535")
+    return int(text)
+
+
+@contextmanager
+def sole_server(folder: Path) -> Iterator[None]:
+    with (folder / "up.lock").open("a") as lock:
+        try:
+            _patiently(lambda: fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise Refusal(f"Safepoint is already running on the data folder {folder}.") from None
+        yield
+
+
+@contextmanager
+def reserved_port(host: str, port: int) -> Iterator[Address]:
+    """Port 0 picks a free one."""
+    try:
+        family, kind, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    except (OSError, UnicodeError):
+        raise Refusal(f"Cannot listen on {host!r}: there is no such address.") from None
+    with socket.socket(family, kind) as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            _patiently(lambda: holder.bind(address))
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise Refusal(f"Port {port} is already in use; choose another with --port.") from None
+            raise Refusal(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
+        bound = Address(*holder.getsockname()[:2])
+        if sys.platform == "linux":
+            # granian listens with SO_REUSEPORT, so two servers starting together would silently share the
+            # port. With these options the socket admits granian, but not the bind above in another server.
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        else:
+            holder.close()
+        yield bound
+
+
+def _patiently(attempt: Callable[[], None]) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return attempt()
+        except OSError as error:
+            if error.errno not in (errno.EADDRINUSE, errno.EAGAIN) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
