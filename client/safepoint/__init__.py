@@ -1,0 +1,62 @@
+"""Declare an agent's effects and premises, and resume it safely after any interruption."""
+
+from safepoint._agents import agent
+from safepoint._client import Client
+from safepoint._context import current_effect
+from safepoint._decorators import effect, premise
+from safepoint._errors import (
+    Abandoned,
+    ApiError,
+    Busy,
+    DecodeError,
+    EncodeError,
+    Finished,
+    Halted,
+    Held,
+    LeaseLost,
+    NotApplied,
+    Replanned,
+    SafepointError,
+    Suspended,
+    Unavailable,
+    UsageError,
+)
+from safepoint._records import Absent, Applied, Effect, Undo
+from safepoint._run import AsyncRun, Run
+from safepoint._version import VERSION
+
+__version__ = VERSION
+
+__all__ = [
+    "Abandoned",
+    "Absent",
+    "ApiError",
+    "Applied",
+    "AsyncRun",
+    "Busy",
+    "Client",
+    "DecodeError",
+    "Effect",
+    "EncodeError",
+    "Finished",
+    "Halted",
+    "Held",
+    "LeaseLost",
+    "NotApplied",
+    "Replanned",
+    "Run",
+    "SafepointError",
+    "Suspended",
+    "Unavailable",
+    "Undo",
+    "UsageError",
+    "agent",
+    "current_effect",
+    "effect",
+    "premise",
+]
+
+# Tracebacks should show `safepoint.Held`, the name to catch, and not the private module.
+for _name in __all__:
+    if isinstance(_public := globals()[_name], type) and issubclass(_public, SafepointError):
+        _public.__module__ = __name__

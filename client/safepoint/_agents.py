@@ -1,0 +1,180 @@
+"""`@agent`: a function that is a run, which can be started again from its stored arguments."""
+
+import functools
+import inspect
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from safepoint import _options, _registry
+from safepoint._api import Json, present
+from safepoint._client import Client, claim_body, default_client
+from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
+from safepoint._errors import Finished, Replanned, UsageError, shorten
+from safepoint._lifecycle import Claim
+from safepoint._options import Key, Labels, Policy
+from safepoint._run import AsyncRun, Run
+from safepoint._signatures import Arguments, Function, Template, fill, template
+
+log = logging.getLogger("safepoint")
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MAX_REPLANS = 3
+_MAX_TITLE_CHARACTERS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentDeclaration:
+    function: Function
+    client: Client | None = None
+    title: Template | None = None
+    labels: dict[str, Template] | list[Template] | None = None
+    version: str | None = None
+    holder: str | None = None
+    wait_seconds: float | None = None
+    policy: Json = field(default_factory=dict)
+
+    async def call(self, io: Driver, key: object, arguments: Arguments) -> Any:
+        """Start the run, resume it, or return its stored result."""
+        title = fill(self.title, arguments)
+        body = self._body(key) | present(
+            input=self.function.store(arguments),
+            title=title and shorten(title, _MAX_TITLE_CHARACTERS),
+            labels=self._labels(arguments),
+        )
+        claim = Claim((self.client or default_client())._api, body, self.wait_seconds)
+        return await self._finish(io, claim, arguments)
+
+    async def restart(self, io: Driver, client: Client, key: str) -> Any:
+        """Resume a ready run with the arguments that it was first given."""
+        claim = Claim(client._api, self._body(key), self.wait_seconds, waits_for_lease=False)
+        return await self._finish(io, claim, None)
+
+    def _body(self, key: object) -> Json:
+        return claim_body(key, self.version, self.holder, self.policy) | {"entry": self.function.name}
+
+    def _labels(self, arguments: Arguments) -> dict[str, str] | list[str] | None:
+        if isinstance(self.labels, dict):
+            return {name: label.fill(arguments) for name, label in self.labels.items()}
+        return None if self.labels is None else [label.fill(arguments) for label in self.labels]
+
+    async def _finish(self, io: Driver, claim: Claim, arguments: Arguments | None) -> Any:
+        replans = 0
+        while True:
+            try:
+                return await self._stay(io, claim, arguments)
+            except Finished as finished:
+                if finished is not claim.halted:
+                    raise
+                self._compare(claim, finished._run.get("input", claim.body.get("input")))
+                return self.function.result(finished._run.get("result"))
+            except Replanned as replanned:
+                if replanned is not claim.halted or replans == _MAX_REPLANS:
+                    raise
+                replans += 1
+                log.info("%s", replanned)
+
+    async def _stay(self, io: Driver, claim: Claim, arguments: Arguments | None) -> Any:
+        session = await claim.enter(io)
+        try:
+            self._compare(claim, session.input)
+            arguments = self.function.restore(session.input) if arguments is None else arguments
+            run = AsyncRun(session) if self.function.is_async else Run(session)
+            result = await io.resolve(self.function.apply(arguments, run))
+        except BaseException as error:
+            await claim.leave(io, error, None)
+            raise
+        await claim.leave(io, None, result)
+        return result
+
+    def _compare(self, claim: Claim, stored_input: Any) -> None:
+        if claim.body.get("input", stored_input) != stored_input:
+            log.warning(
+                "Run %r was first started with other arguments. This call uses its own, but stored steps, "
+                "effects and results come from the first, and so would a worker's restart.",
+                claim.body["key"],
+            )
+
+
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[Concatenate[Any, P], R], /) -> Callable[Concatenate[Key, P], R]: ...
+
+
+@overload
+def agent(function: Callable[Concatenate[Any, P], R], /) -> Callable[Concatenate[Key, P], R]: ...
+@overload
+def agent(
+    *,
+    name: str | None = None,
+    client: Client | None = None,
+    title: str | None = None,
+    labels: Labels | None = None,
+    version: str | None = None,
+    holder: str | None = None,
+    wait_seconds: float | None = None,
+    **policy: Unpack[Policy],
+) -> _Decorator: ...
+def agent(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    client: Client | None = None,
+    title: str | None = None,
+    labels: Labels | None = None,
+    version: str | None = None,
+    holder: str | None = None,
+    wait_seconds: float | None = None,
+    **policy: Unpack[Policy],
+) -> Any:
+    """Make `def f(run, ...)` callable as `f(run_key, ...)`: it starts, resumes or returns the stored result.
+
+    `title` and the values of `labels` are templates over the arguments. Other keywords are policy fields.
+    """
+    checked_policy = _options.policy(policy)
+    if client is not None and not isinstance(client, Client):
+        raise UsageError(f"client must be a safepoint.Client, not {client!r}.")
+
+    def decorate(target: Any) -> Any:
+        declared = Function(target, name, takes_run=True)
+        declaration = AgentDeclaration(
+            function=declared,
+            client=client,
+            title=template("title", title, declared),
+            labels=_label_templates(labels, declared),
+            version=_options.text("version", version),
+            holder=_options.text("holder", holder),
+            wait_seconds=_options.seconds("wait_seconds", wait_seconds, least=0),
+            policy=checked_policy,
+        )
+        _registry.register(_registry.agents, declaration)
+        return _wrap(declaration)
+
+    return decorate if function is None else decorate(function)
+
+
+def _label_templates(labels: object, function: Function) -> dict[str, Template] | list[Template] | None:
+    checked = _options.labels(labels)
+    if isinstance(checked, dict):
+        return {name: Template("labels", text, function) for name, text in checked.items()}
+    return None if checked is None else [Template("labels", text, function) for text in checked]
+
+
+def _wrap(declaration: AgentDeclaration) -> Any:
+    function = declaration.function
+
+    def blocking(run_key: Key, /, *args: Any, **kwargs: Any) -> Any:
+        return drive(declaration.call(BLOCKING, run_key, function.bind(args, kwargs)))
+
+    async def awaiting(run_key: Key, /, *args: Any, **kwargs: Any) -> Any:
+        return await declaration.call(AWAITING, run_key, function.bind(args, kwargs))
+
+    wrapper: Any = functools.wraps(function.target)(awaiting if function.is_async else blocking)
+    parameters = function.signature.parameters
+    name = "run_key_" if "run_key" in parameters else "run_key"
+    first = inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY, annotation=Key)
+    wrapper.__signature__ = function.signature.replace(parameters=[first, *parameters.values()])
+    return wrapper

@@ -1,0 +1,108 @@
+"""The connection to one Safepoint server, as one agent."""
+
+import functools
+import os
+import socket
+from typing import Any, Self, Unpack
+
+from safepoint import _options
+from safepoint._api import Api, Json, post, present
+from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
+from safepoint._encoding import encode
+from safepoint._errors import UsageError
+from safepoint._lifecycle import Claim
+from safepoint._options import Key, Labels, Policy
+from safepoint._run import RunBlock
+from safepoint._transport import Transport
+
+DEFAULT_URL = "http://127.0.0.1:8400"
+
+
+class Client:
+    """Safe to share between threads and tasks.
+
+    `url` and `token` default to SAFEPOINT_URL and SAFEPOINT_TOKEN. `retry_seconds` is how long a request is
+    tried while the server is away, before the run halts with `Unavailable`.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, retry_seconds: float = 30
+    ) -> None:
+        url = (url or os.environ.get("SAFEPOINT_URL", "")).strip() or DEFAULT_URL
+        token = (token or os.environ.get("SAFEPOINT_TOKEN", "")).strip()
+        if not token:
+            raise UsageError(
+                "No token: set SAFEPOINT_TOKEN, or pass token=. "
+                "On the server, `safepoint token create --agent NAME` makes one."
+            )
+        self._api = Api(Transport(url, token), _options.seconds("retry_seconds", retry_seconds, least=0) or 0)
+
+    def __repr__(self) -> str:
+        return f"<Client {self.url}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def url(self) -> str:
+        return self._api.transport.url
+
+    def close(self) -> None:
+        """Drop idle connections. A later request opens a new one."""
+        self._api.transport.close()
+
+    def run(
+        self,
+        key: Key,
+        *,
+        title: str | None = None,
+        input: Any = None,
+        version: str | None = None,
+        holder: str | None = None,
+        labels: Labels | None = None,
+        wait_seconds: float | None = None,
+        **policy: Unpack[Policy],
+    ) -> RunBlock:
+        """Start or resume the run named `key`, in a `with` or `async with` block.
+
+        A clean exit completes it with `run.result`. An exception releases it, to be resumed later.
+        """
+        body = claim_body(key, version, holder, _options.policy(policy)) | present(
+            title=_options.text("title", title),
+            input=encode(input, "the run's input"),
+            labels=_options.labels(labels),
+        )
+        return RunBlock(Claim(self._api, body, _options.seconds("wait_seconds", wait_seconds, least=0)))
+
+    def report_change(self, resource: str, note: str | None = None) -> None:
+        """Say that something such as `order:1234` has changed, so that runs which rely on it are stopped."""
+        drive(self._report_change(BLOCKING, resource, note))
+
+    async def areport_change(self, resource: str, note: str | None = None) -> None:
+        """As `report_change`, awaited."""
+        await self._report_change(AWAITING, resource, note)
+
+    async def _report_change(self, io: Driver, resource: str, note: str | None) -> None:
+        await self._api.send(io, post("/changes", present(resource=resource, note=note), once=True))
+
+
+def claim_body(key: object, version: str | None, holder: str | None, policy: Json) -> Json:
+    return present(
+        key=_options.key_text("A run's key", key),
+        version=_options.text("version", version) or os.environ.get("SAFEPOINT_VERSION") or None,
+        holder=_options.text("holder", holder) or f"{socket.gethostname()}:{os.getpid()}",
+        policy=policy or None,
+    )
+
+
+def default_client() -> Client:
+    """The client that the environment describes now, shared so that its connections are kept."""
+    return _client_for(os.environ.get("SAFEPOINT_URL"), os.environ.get("SAFEPOINT_TOKEN"))
+
+
+@functools.lru_cache(maxsize=4)
+def _client_for(url: str | None, token: str | None) -> Client:
+    return Client(url, token)

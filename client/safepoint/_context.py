@@ -1,0 +1,62 @@
+"""Where the running code is: in which run, and inside which effect or check."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from safepoint._errors import UsageError
+from safepoint._records import Effect
+
+if TYPE_CHECKING:
+    from safepoint._session import Session
+
+
+@dataclass
+class Place:
+    session: "Session | None" = None
+    effect: Effect | None = None
+    # Inside a premise's reader or a verify, which only look at the world.
+    reading: bool = False
+
+
+_place: ContextVar[Place] = ContextVar("safepoint.place")
+
+
+def here() -> Place:
+    return _place.get(None) or Place()
+
+
+def move_to(place: Place) -> None:
+    _place.set(place)
+
+
+@contextmanager
+def inside(place: Place) -> Iterator[None]:
+    previous = here()
+    _place.set(place)
+    try:
+        yield
+    finally:
+        # A task that was started in here keeps this place, and may outlive the effect.
+        place.effect = None
+        _place.set(previous)
+
+
+def session_for(name: str) -> "Session":
+    session = here().session
+    if session is None:
+        raise UsageError(
+            f"{name} was called outside a run. Call it from a @safepoint.agent function or inside "
+            "`with client.run(...)`; a new thread needs `contextvars.copy_context().run`."
+        )
+    return session
+
+
+def current_effect() -> Effect:
+    """The effect that is being sent, for its `idempotency_key`. Only an effect's own function may ask."""
+    effect = here().effect
+    if effect is None:
+        raise UsageError("current_effect() was called outside the function of an effect.")
+    return effect

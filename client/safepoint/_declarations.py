@@ -1,0 +1,145 @@
+"""What the code declares about its effects and premises, and how each call is put to the server."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from safepoint import _options
+from safepoint._api import Json, present
+from safepoint._encoding import encode
+from safepoint._errors import UsageError, shorten
+from safepoint._records import Effect
+from safepoint._signatures import Arguments, Function, Template, fill
+
+DEFAULT_SETTLE_SECONDS = 60.0
+_MAX_SUMMARY_CHARACTERS = 1000
+
+
+class Check:
+    """Who answers a check: this code, or a probe with parameters made from the arguments."""
+
+    def __init__(self, option: object, function: Function) -> None:
+        self.probe: str | None = None
+        self._params: dict[str, Template] = {}
+        if option == {"by": "agent"}:
+            return
+        if not (
+            isinstance(option, Mapping)
+            and option.get("by") == "probe"
+            and isinstance(option.get("probe"), str)
+            and isinstance(option.get("params", {}), Mapping)
+            and option.keys() <= {"by", "probe", "params"}
+        ):
+            raise UsageError(
+                'check must be {"by": "agent"} or {"by": "probe", "probe": NAME, "params": {...}}, '
+                f"not {option!r}."
+            )
+        self.probe = option["probe"]
+        for name, text in option.get("params", {}).items():
+            self._params[name] = Template(f"check parameter {name!r}", text, function)
+
+    def body(self, arguments: Arguments) -> Json:
+        if self.probe is None:
+            return {"by": "agent"}
+        params = {name: template.fill(arguments) for name, template in self._params.items()}
+        return {"by": "probe", "probe": self.probe, "params": params}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffectDeclaration:
+    function: Function
+    key: list[str]
+    match: list[str] | None = None
+    verify: Callable[[Effect], Any] | None = None
+    check: Check | None = None
+    not_applied_on: tuple[type[Exception], ...] = ()
+    parallel: bool = False
+    summary: Template | None = None
+    link: Template | None = None
+    resource: Template | None = None
+    # Fields of the intent that are the same for every call.
+    constants: Json = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def settle_seconds(self) -> float:
+        return float(self.constants.get("settle_seconds", DEFAULT_SETTLE_SECONDS))
+
+    def intent(self, arguments: Arguments, repeat_of: str | None = None) -> Json:
+        summary = fill(self.summary, arguments)
+        key = self.function.key(arguments, self.key)
+        return self.constants | present(
+            name=self.name,
+            key=key,
+            request=self.function.store(arguments),
+            match=self._match(arguments, dict(zip(self.key, key, strict=True))),
+            repeat_of=repeat_of,
+            summary=summary and shorten(summary, _MAX_SUMMARY_CHARACTERS),
+            link=fill(self.link, arguments),
+            resource=fill(self.resource, arguments),
+            check=self.check and self.check.body(arguments),
+        )
+
+    def _match(self, arguments: Arguments, key: dict[str, str]) -> Any:
+        """The values that must not differ, or None where the server's default, the request, says the same."""
+        if self.match is None:
+            values = arguments
+        else:
+            values = {path: self.function.pick(arguments, path) for path in self.match}
+        # 17 and "17" are one key, so they must not count as a mismatch.
+        as_text = {path: text for path, text in key.items() if path in values and values[path] != text}
+        if self.match is None and not as_text:
+            return None
+        return encode(values | as_text, f"the arguments of {self.name}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PremiseDeclaration:
+    function: Function
+    key: list[str]
+    check: Check | None
+    resource: Template | None
+    constants: Json
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    def description(self, arguments: Arguments) -> Json:
+        return self.constants | present(
+            name=self.name,
+            request=self.function.store(arguments),
+            resource=fill(self.resource, arguments),
+            check=self.check and self.check.body(arguments),
+        )
+
+
+def key_paths(function: Function, key: object) -> list[str]:
+    paths = function.paths("key", key)
+    if len(paths) > _options.MAX_KEY_PARTS:
+        raise UsageError(f"key has {len(paths)} parts; the limit is {_options.MAX_KEY_PARTS}.")
+    return paths
+
+
+def effect_check(function: Function, verify: object, check: object) -> Check | None:
+    if verify is not None:
+        require_effect_receiver("verify", verify)
+    elif check is None:
+        return None
+    chosen = Check({"by": "agent"} if check is None else check, function)
+    if (chosen.probe is None) == (verify is None):
+        raise UsageError(f"{function.name} is looked up either by verify= or by a probe: give one of them.")
+    return chosen
+
+
+def require_effect_receiver(option: str, function: Any) -> None:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise UsageError(f"{option} must be a function that takes one argument, the Effect.") from None
+    except ValueError:
+        pass  # A built-in that does not tell its signature.

@@ -1,0 +1,197 @@
+"""`@effect` and `@premise`."""
+
+import functools
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Literal, ParamSpec, Protocol, TypeVar, overload
+
+from safepoint import _context, _declarations, _options, _premises, _registry, _sending, _undo
+from safepoint._api import present
+from safepoint._declarations import Check, EffectDeclaration, PremiseDeclaration
+from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
+from safepoint._errors import UsageError
+from safepoint._options import Key, Names
+from safepoint._records import Effect, Undo
+from safepoint._signatures import Arguments, Function, template
+
+P = ParamSpec("P")
+R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class EffectFunction(Protocol[P, R_co]):
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    def effect_id(self, *args: Any, **kwargs: Any) -> str:
+        """The id of this run's latest call with the same key. Only the key's arguments are needed."""
+
+    def repeat_of(self, effect_id: Key) -> Callable[P, R_co]:
+        """This effect as a deliberate repeat of an earlier one with the same key."""
+
+
+class PremiseFunction(Protocol[P, R_co]):
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+    def refresh(self, *args: P.args, **kwargs: P.kwargs) -> R_co:
+        """Read again, and make that the recorded value."""
+
+
+class _EffectDecorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> EffectFunction[P, R]: ...
+
+
+class _PremiseDecorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> PremiseFunction[P, R]: ...
+
+
+def effect(
+    function: None = None,
+    /,
+    *,
+    key: Names | None = None,
+    name: str | None = None,
+    match: Names | None = None,
+    verify: Callable[[Effect], Any] | None = None,
+    check: Mapping[str, Any] | None = None,
+    idempotent_seconds: float | None = None,
+    settle_seconds: float | None = None,
+    not_applied_on: type[Exception] | tuple[type[Exception], ...] = (),
+    scope: Literal["run", "project"] = "run",
+    summary: str | None = None,
+    link: str | None = None,
+    resource: str | None = None,
+    changes: Names | None = None,
+    fresh: bool = False,
+    needs_approval: bool = False,
+    undo: Callable[[Effect], Any] | Undo | None = None,
+    parallel: bool = False,
+) -> _EffectDecorator:
+    """Declare an action on the outside world, which is never repeated or dropped silently.
+
+    `key` names the arguments that identify it, and `match` those that must not differ when it comes again.
+    When a call's outcome is in doubt, `verify` (or a probe in `check`) looks it up; failing that it is sent
+    again within `idempotent_seconds`; failing that a person decides. Only `not_applied_on` and `NotApplied`
+    count as definite refusals. `summary`, `link` and `resource` are templates over the arguments.
+    """
+    if function is not None or key is None:
+        raise UsageError('An effect needs the arguments that identify it: @safepoint.effect(key=["..."]).')
+    checked_undo = None if undo is None else _undo.checked(undo)
+    constants = present(
+        scope=_options.choice("scope", scope, ("run", "project")),
+        changes=None if changes is None else _options.names("changes", changes),
+        idempotent_seconds=_options.seconds("idempotent_seconds", idempotent_seconds),
+        settle_seconds=_options.seconds("settle_seconds", settle_seconds),
+        fresh=_options.flag("fresh", fresh) or None,
+        needs_approval=_options.flag("needs_approval", needs_approval) or None,
+        undoable=undo is not None or None,
+    )
+
+    def decorate(target: Any, /) -> Any:
+        declared = Function(target, name)
+        declaration = EffectDeclaration(
+            function=declared,
+            key=_declarations.key_paths(declared, key),
+            match=None if match is None else declared.paths("match", match),
+            verify=verify,
+            check=_declarations.effect_check(declared, verify, check),
+            not_applied_on=_options.exception_classes("not_applied_on", not_applied_on),
+            parallel=_options.flag("parallel", parallel),
+            summary=template("summary", summary, declared),
+            link=template("link", link, declared, is_url=True),
+            resource=template("resource", resource, declared),
+            constants=constants,
+        )
+        if checked_undo:
+            _undo.declare(declared, checked_undo)
+        _registry.register(_registry.effects, declaration)
+        return _wrap_effect(declaration)
+
+    return decorate
+
+
+@overload
+def premise(function: Callable[P, R], /) -> PremiseFunction[P, R]: ...
+@overload
+def premise(
+    *,
+    key: Names | None = None,
+    name: str | None = None,
+    watch: Names | None = None,
+    resource: str | None = None,
+    on_change: Literal["hold", "replan"] = "hold",
+    check: Mapping[str, Any] | None = None,
+) -> _PremiseDecorator: ...
+def premise(
+    function: Any = None,
+    /,
+    *,
+    key: Names | None = None,
+    name: str | None = None,
+    watch: Names | None = None,
+    resource: str | None = None,
+    on_change: Literal["hold", "replan"] = "hold",
+    check: Mapping[str, Any] | None = None,
+) -> Any:
+    """Declare a read of the outside world that the run relies on, and that is checked before it goes on.
+
+    `key` names the arguments that identify it (all of them, by default), and `watch` the fields of the value
+    that matter (all of them, by default). `resource` is a template over the arguments.
+    """
+    constants = present(
+        watch=None if watch is None else _options.names("watch", watch),
+        on_change=_options.choice("on_change", on_change, ("hold", "replan")),
+    )
+
+    def decorate(target: Any) -> Any:
+        declared = Function(target, name)
+        declaration = PremiseDeclaration(
+            function=declared,
+            key=_declarations.key_paths(declared, declared.parameters if key is None else key),
+            check=None if check is None else Check(check, declared),
+            resource=template("resource", resource, declared),
+            constants=constants,
+        )
+        _registry.register(_registry.premises, declaration)
+        read = functools.partial(_premises.read, declaration)
+        wrapper = _wrap(declared, functools.partial(read, refresh=False))
+        wrapper.refresh = _wrap(declared, functools.partial(read, refresh=True))
+        return wrapper
+
+    return decorate if function is None else decorate(function)
+
+
+def _wrap(function: Function, protocol: Callable[[Driver, Arguments], Coroutine[Any, Any, Any]]) -> Any:
+    """A real function of the same colour and signature, since frameworks build tools by inspecting it."""
+
+    def blocking(*args: Any, **kwargs: Any) -> Any:
+        return drive(protocol(BLOCKING, function.bind(args, kwargs)))
+
+    async def awaiting(*args: Any, **kwargs: Any) -> Any:
+        return await protocol(AWAITING, function.bind(args, kwargs))
+
+    return functools.wraps(function.target)(awaiting if function.is_async else blocking)
+
+
+def _wrap_effect(declaration: EffectDeclaration) -> Any:
+    function = declaration.function
+
+    def effect_id(*args: Any, **kwargs: Any) -> str:
+        key = function.key(function.bind(args, kwargs, partly=True), declaration.key)
+        found = _context.session_for(f"{function.name}.effect_id").effect_ids.get((function.name, *key))
+        if found is None:
+            raise UsageError(
+                f"{function.name} {key} has not been called since the run was entered. "
+                "Call it first (an applied effect is skipped), or keep its id in the checkpoint."
+            )
+        return found
+
+    def repeat_of(effect_id: Key) -> Any:
+        earlier = _options.key_text("repeat_of", effect_id)
+        return _wrap(function, functools.partial(_sending.perform, declaration, repeat_of=earlier))
+
+    wrapper = _wrap(function, functools.partial(_sending.perform, declaration))
+    wrapper.effect_id, wrapper.repeat_of = effect_id, repeat_of
+    return wrapper

@@ -1,0 +1,124 @@
+"""Everything that the client raises."""
+
+from typing import Any
+
+MAX_ERROR_CHARACTERS = 4000
+
+
+class SafepointError(Exception):
+    """The base of every exception that this package raises."""
+
+
+class UsageError(SafepointError, TypeError):
+    """The client was configured, or called, in a way that cannot work."""
+
+
+class EncodeError(SafepointError, TypeError):
+    """A value cannot be stored."""
+
+
+class DecodeError(SafepointError, ValueError):
+    """A stored value does not fit the code that asks for it. The stored value is untouched."""
+
+
+class ApiError(SafepointError):
+    """The server refused a request. `code` is the stable code of its problem document."""
+
+    def __init__(self, message: str, *, status: int = 0, code: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+
+class NotApplied(SafepointError):
+    """An effect was definitely refused, so it changed nothing."""
+
+
+class Halted(SafepointError):
+    """The run cannot go on now. When `retryable`, a later try may succeed with no person's help."""
+
+    retryable: bool = False
+
+    def __init__(self, message: str = "", *, url: str | None = None) -> None:
+        super().__init__(message)
+        self.url = url
+
+
+class Held(Halted):
+    """A person must look at `findings`, on the page at `url`."""
+
+    def __init__(
+        self, message: str = "", *, url: str | None = None, findings: list[dict[str, Any]] | None = None
+    ) -> None:
+        super().__init__(message, url=url)
+        self.findings = findings or []
+
+
+class Finished(Halted):
+    """The run was already completed, with `result`."""
+
+    def __init__(self, message: str = "", *, url: str | None = None, result: Any = None) -> None:
+        super().__init__(message, url=url)
+        self.result = result
+        # The run as the server sent it, for an agent function that knows the class of its result.
+        self._run: dict[str, Any] = {}
+
+
+class Abandoned(Halted):
+    """The run was given up, by a person or for its age."""
+
+
+class Busy(Halted):
+    """Another worker holds the run, or what the run waits for did not come within `wait_seconds`."""
+
+    retryable = True
+
+
+class Suspended(Halted):
+    """The run is waiting for a time or a signal."""
+
+    retryable = True
+
+
+class LeaseLost(Halted):
+    """This process no longer has the right to write to the run."""
+
+    retryable = True
+
+
+class Replanned(Halted):
+    """A premise changed, and the work that rested on it was set aside. Enter the run again."""
+
+    retryable = True
+
+
+class Unavailable(Halted):
+    """The server, or the provider of an effect, gave no usable answer."""
+
+    retryable = True
+
+
+class Halt(BaseException):
+    """Carries a `Halted` to the edge of its run, past any `except Exception` on the way."""
+
+    def __init__(self, reason: Halted, owner: object) -> None:
+        super().__init__(reason)
+        self.owner = owner
+        self.reason = reason
+
+
+def error_text(error: BaseException) -> str:
+    """Describe an exception in bounded text, even one whose `__str__` is broken."""
+    try:
+        message = str(error)
+    except Exception:
+        message = "(its message cannot be printed)"
+    name = type(error).__name__
+    if not message:
+        return name
+    text = message if isinstance(error, NotApplied) else f"{name}: {message}"
+    return shorten(text, MAX_ERROR_CHARACTERS)
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,109 @@
+"""The edges of a run: claiming it, and completing or releasing it."""
+
+from typing import Any
+
+from safepoint import _context, _registry, _sending, _shutdown
+from safepoint._api import Api, Json, post
+from safepoint._drivers import Driver
+from safepoint._encoding import encode
+from safepoint._errors import Busy, Halt, Halted, error_text
+from safepoint._halts import halt_for
+from safepoint._session import GRACE_SECONDS, Session
+from safepoint._waiting import Waiter
+
+# Before a run has begun nothing is at stake, and a wrong address should show quickly.
+_ENTRY_RETRY_SECONDS = 10.0
+
+
+class Claim:
+    """A stay in a run, from `enter` to `leave`."""
+
+    def __init__(
+        self, api: Api, body: Json, wait_seconds: float | None, *, waits_for_lease: bool = True
+    ) -> None:
+        self.api = api
+        self.body = body
+        self.wait_seconds = wait_seconds
+        self.waits_for_lease = waits_for_lease
+        # Why this run could not go on, as against a run nested in it.
+        self.halted: Halted | None = None
+
+    async def enter(self, io: Driver) -> Session:
+        claimed = await self._claim(io)
+        session = self._session = Session(self.api, claimed, self.wait_seconds)
+        self._outside = _context.here()
+        try:
+            session.start_heartbeats()
+            _shutdown.watch(session)
+            _context.move_to(_context.Place(session))
+            await _sending.resend(session, io, claimed.get("resends") or [])
+        except BaseException as error:
+            await self.leave(io, error, None)
+            raise
+        return session
+
+    async def leave(self, io: Driver, error: BaseException | None, result: Any) -> None:
+        """Raise the reason if the run halted. If this returns, `error` is the caller's to raise."""
+        session = self._session
+        try:
+            if session.is_inherited:
+                return
+            if error is not None:
+                await _fail(session, io, error)
+                return
+            try:
+                await _complete(session, io, result)
+            except BaseException as failure:
+                await _fail(session, io, failure)
+                raise
+        finally:
+            self.halted = session.halted
+            session.close()
+            _shutdown.forget(session)
+            _context.move_to(self._outside)
+            if _shutdown.is_terminating():
+                # The process is about to die by its signal; the caller must not carry on meanwhile.
+                await io.sleep(4 * GRACE_SECONDS)
+
+    async def _claim(self, io: Driver) -> Json:
+        key = self.body["key"]
+        waiter = Waiter(self.api, io, key, self.wait_seconds)
+        body = self.body | {"effects": sorted(_registry.effects)}
+        request = post("/runs/claim", body | {"recheck": True}, once=True)
+        retry_seconds = min(self.api.retry_seconds, _ENTRY_RETRY_SECONDS)
+        while (reply := await self.api.send(io, request, retry_seconds=retry_seconds)).conflict:
+            if reason := halt_for(reply):
+                self.halted = reason
+                raise reason
+            run = reply.body.get("run") or {}
+            if reply.conflict == "run_busy" and not self.waits_for_lease:
+                raise Busy(f"Run {key!r} was taken by another worker.", url=run.get("url"))
+            await waiter.clear(reply, run.get("policy", {}).get("lease_seconds", 0))
+            request = post("/runs/claim", body, once=True)
+        return reply.body
+
+
+async def _complete(session: Session, io: Driver, result: Any) -> None:
+    session.require_live()
+    body = {"result": encode(result, f"the result of run {session.key!r}")}
+    waiter = Waiter(session.api, io, session.key, session.wait_seconds)
+    while (reply := await session.send(io, session.request("complete", body, once=True))).conflict:
+        await _sending.clear(session, io, waiter, reply)
+
+
+async def _fail(session: Session, io: Driver, error: BaseException) -> None:
+    session.close()
+    halted = session.halted
+    await io.offload(lambda: session.wait_for_calls(GRACE_SECONDS))
+    await session.release(io, error_text(halted or error))
+    if halted and not _outranks_halt(error, session):
+        raise halted from halted.__cause__
+
+
+def _outranks_halt(error: BaseException, session: Session) -> bool:
+    """Ctrl-C, a cancellation and an outer run's halt go on as they are."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(_outranks_halt(member, session) for member in error.exceptions)
+    if isinstance(error, Halt):
+        return error.owner is not session
+    return not isinstance(error, Exception)

@@ -1,0 +1,30 @@
+"""Reads a premise once, and gives the recorded value back for the life of the run."""
+
+from typing import Any
+
+from safepoint import _checks, _context, _drivers
+from safepoint._declarations import PremiseDeclaration
+from safepoint._decoding import decode
+from safepoint._drivers import Driver, now
+from safepoint._signatures import Arguments
+
+
+async def read(declaration: PremiseDeclaration, io: Driver, arguments: Arguments, *, refresh: bool) -> Any:
+    function = declaration.function
+    if _context.here().reading:
+        # A check must see the world as it is, not as the run recorded it.
+        return await _drivers.call(io, lambda: function.apply(arguments), is_async=function.is_async)
+    session = _context.session_for(function.name)
+    session.require_live()
+    key = function.key(arguments, declaration.key)
+    identity = (function.name, *key)
+    if refresh or identity not in session.premises:
+        body = declaration.description(arguments) | {"key": key, "refresh": refresh}
+        began_at = now()
+        body["value"] = await _checks.read_premise(io, function, arguments)
+        body["age_seconds"] = round(now() - began_at, 6)
+        recorded = await session.ask(io, session.request("premises", body))
+        session.premises[identity] = recorded["value"]
+    if session.premises[identity] is None:
+        return None
+    return decode(session.premises[identity], function.hint("return"), f"the stored value of {function.name}")

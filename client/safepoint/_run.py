@@ -1,0 +1,162 @@
+"""What an agent holds while it is in a run: steps, checkpoints and the briefing."""
+
+import builtins
+from collections.abc import Awaitable, Callable
+from types import TracebackType
+from typing import Any, TypeVar, cast, overload
+
+from safepoint import _hints, _options
+from safepoint._api import Request, present
+from safepoint._decoding import decode
+from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
+from safepoint._encoding import encode
+from safepoint._errors import UsageError
+from safepoint._lifecycle import Claim
+from safepoint._options import Key
+from safepoint._session import Session
+
+T = TypeVar("T")
+
+_UNREAD = object()
+
+
+class _BaseRun:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._state: Any = _UNREAD
+        self._checkpoint_seq = -1
+        self.id = session.id
+        self.key = session.key
+        self.url = session.url
+        self.epoch = session.epoch
+        # What a `with` block completes the run with. An agent function returns its result instead.
+        self.result: Any = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.key!r}, epoch {self.epoch}>"
+
+    @property
+    def state(self) -> Any:
+        """The latest checkpoint, or None."""
+        if self._state is _UNREAD:
+            self._state = decode(self._session.state, what="the checkpoint")
+        return self._state
+
+    @property
+    def position(self) -> Any:
+        """The position that was saved with the latest checkpoint, or None."""
+        return decode(self._session.position, what="the checkpoint's position")
+
+    def state_as(self, type: builtins.type[T]) -> T | None:
+        """The latest checkpoint, rebuilt as a dataclass or a pydantic model; or None if there is none."""
+        stored = self._session.state
+        return None if stored is None else cast(T, decode(stored, type, "the checkpoint"))
+
+    async def _step(self, io: Driver, key: Key, function: Callable[[], Any], hint: Any) -> Any:
+        session = self._session
+        session.require_live()
+        key = _options.key_text("A step's key", key)
+        if not callable(function):
+            raise UsageError(f"Step {key!r} needs a function, such as `lambda: work()`, not its result.")
+        if not session.take("step", key):
+            raise UsageError(f"Step {key!r} was already taken in this run. Give each step its own key.")
+        if key not in session.steps:
+            try:
+                result = encode(await io.resolve(function()), f"the result of step {key!r}")
+                request = session.request("steps", {"key": key, "result": result})
+                session.steps[key] = (await session.ask(io, request))["result"]
+            except BaseException:
+                session.give_back("step", key)
+                raise
+        stored = session.steps.pop(key)
+        if hint is None:
+            hint = Any if stored is None else _hints.hint_of(function, "return")
+        return decode(stored, hint, f"the stored result of step {key!r}")
+
+    async def _checkpoint(self, io: Driver, state: Any, position: Any) -> None:
+        session = self._session
+        session.require_live()
+        state, position = encode(state, "the checkpoint"), encode(position, "the checkpoint's position")
+        request = session.request("checkpoints", {"state": state, **present(position=position)}, once=True)
+        seq = (await session.ask(io, request))["seq"]
+        # Replies to concurrent checkpoints can come back in either order.
+        if seq > self._checkpoint_seq:
+            self._checkpoint_seq, session.state, session.position, self._state = seq, state, position, _UNREAD
+
+    async def _briefing(self, io: Driver) -> str:
+        return str((await self._session.ask(io, Request(f"/runs/{self.id}/briefing")))["text"])
+
+
+class Run(_BaseRun):
+    """A run that this process holds."""
+
+    def step(self, key: Key, function: Callable[[], T], *, type: Any = None) -> T:
+        """Call `function` and store its result; or, on resume, return the stored result.
+
+        A dataclass or a model is rebuilt by `type`, or else by the function's return annotation.
+        """
+        return cast(T, drive(self._step(BLOCKING, key, function, type)))
+
+    def checkpoint(self, state: Any, position: Any = None) -> None:
+        """Save the agent's own state. Return once it is durable."""
+        drive(self._checkpoint(BLOCKING, state, position))
+
+    def briefing(self) -> str:
+        """Plain text for a model: what is done, what is owed, what changed and what people said."""
+        return drive(self._briefing(BLOCKING))
+
+
+class AsyncRun(_BaseRun):
+    """A `Run` whose calls are awaited."""
+
+    @overload
+    async def step(self, key: Key, function: Callable[[], Awaitable[T]], *, type: Any = None) -> T: ...
+    @overload
+    async def step(self, key: Key, function: Callable[[], T], *, type: Any = None) -> T: ...
+    async def step(self, key: Key, function: Callable[[], Any], *, type: Any = None) -> Any:
+        """As `Run.step`. What `function` returns is awaited if it is awaitable."""
+        return await self._step(AWAITING, key, function, type)
+
+    async def checkpoint(self, state: Any, position: Any = None) -> None:
+        """Save the agent's own state. Return once it is durable."""
+        await self._checkpoint(AWAITING, state, position)
+
+    async def briefing(self) -> str:
+        """Plain text for a model: what is done, what is owed, what changed and what people said."""
+        return await self._briefing(AWAITING)
+
+
+class RunBlock:
+    """What `Client.run` returns: enter it with `with` or `async with`."""
+
+    def __init__(self, claim: Claim) -> None:
+        self._claim = claim
+        self._run: _BaseRun | None = None
+
+    def __enter__(self) -> Run:
+        self._require_outside()
+        self._run = run = Run(drive(self._claim.enter(BLOCKING)))
+        return run
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        drive(self._leave(BLOCKING, error))
+
+    async def __aenter__(self) -> AsyncRun:
+        self._require_outside()
+        self._run = run = AsyncRun(await self._claim.enter(AWAITING))
+        return run
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._leave(AWAITING, error)
+
+    def _require_outside(self) -> None:
+        if self._run is not None:
+            raise UsageError(f"Run {self._run.key!r} is already entered.")
+
+    async def _leave(self, io: Driver, error: BaseException | None) -> None:
+        run, self._run = self._run, None
+        await self._claim.leave(io, error, run.result if run else None)

@@ -1,0 +1,149 @@
+"""One claim of one run: its lease, what replay needs, and the halt that ends it."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
+
+from safepoint._api import Api, Json, Reply, Request, post, present, refusal
+from safepoint._drivers import BLOCKING, Driver, drive, in_thread
+from safepoint._errors import ApiError, Halt, Halted, LeaseLost, SafepointError, Unavailable, UsageError
+from safepoint._halts import halt_for
+from safepoint._turns import Turns
+
+log = logging.getLogger("safepoint")
+
+# How long a stopping process waits for a call in flight, and then for the server to take the lease back.
+GRACE_SECONDS = 2.0
+
+
+class Session:
+    def __init__(self, api: Api, claimed: Json, wait_seconds: float | None) -> None:
+        run = claimed["run"]
+        self.api = api
+        self.wait_seconds = wait_seconds
+        self.id: str = run["id"]
+        self.key: str = run["key"]
+        self.url: str = run["url"]
+        self.epoch: int = claimed["epoch"]
+        self.lease_seconds: float = run["policy"]["lease_seconds"]
+        self.input = claimed.get("input")
+        self.state = claimed.get("state")
+        self.position = claimed.get("position")
+        self.steps = {step["key"]: step["result"] for step in claimed["steps"]}
+        self.premises = {(p["name"], *p["key"]): p["value"] for p in claimed["premises"]}
+        self.effect_ids: dict[tuple[str, ...], str] = {}
+        self.turns = Turns()
+        self.halted: Halted | None = None
+        self._pid = os.getpid()
+        self._closed = False
+        self._silent = threading.Event()
+        self._changed = threading.Condition()
+        self._taken: set[tuple[str, str]] = set()
+        self._in_flight = 0
+
+    @property
+    def is_inherited(self) -> bool:
+        return self._pid != os.getpid()
+
+    def require_live(self) -> None:
+        if self.is_inherited:
+            raise UsageError(f"Run {self.key!r} belongs to the parent of this forked process.")
+        if self.halted:
+            raise Halt(self.halted, self)
+        if self._closed:
+            raise UsageError(f"Run {self.key!r} has ended, so nothing more can be done in it.")
+
+    def stop(self, reason: Halted) -> Halted:
+        """Make every later call halt. Return the reason that stands."""
+        with self._changed:
+            # A heartbeat can hear that the lease has ended before the call that ended it hears why.
+            if self.halted is None or (type(self.halted) is LeaseLost and not self._closed):
+                reason.url = reason.url or self.url
+                self.halted = reason
+            self._silent.set()
+            return self.halted
+
+    def halt(self, reason: Halted) -> NoReturn:
+        raise Halt(self.stop(reason), self)
+
+    def close(self) -> None:
+        self._closed = True
+        self._silent.set()
+
+    def take(self, kind: str, key: str) -> bool:
+        """Use up something that a claim has one of. False if it was used already."""
+        with self._changed:
+            is_free = (kind, key) not in self._taken
+            self._taken.add((kind, key))
+            return is_free
+
+    def give_back(self, kind: str, key: str) -> None:
+        with self._changed:
+            self._taken.discard((kind, key))
+
+    def request(self, route: str, body: Json, *, once: bool = False) -> Request:
+        return post(f"/runs/{self.id}/{route}", {"epoch": self.epoch, **body}, once=once)
+
+    async def send(self, io: Driver, request: Request) -> Reply:
+        """Halt if the server cannot be reached, or says that the lease has ended."""
+        self.require_live()
+        try:
+            reply = await self.api.send(io, request)
+        except Unavailable as unavailable:
+            self.halt(unavailable)
+        if reason := halt_for(reply):
+            self.halt(reason)
+        return reply
+
+    async def ask(self, io: Driver, request: Request) -> Json:
+        reply = await self.send(io, request)
+        if reply.conflict:
+            raise refusal(reply.body)
+        return reply.body
+
+    async def release(self, io: Driver, error: str | None) -> None:
+        """Give the lease back if the server is there to take it. Otherwise it lapses by itself."""
+        request = self.request("release", present(error=error), once=True)
+        try:
+            await self.api.send(io, request, retry_seconds=0.5, timeout_seconds=GRACE_SECONDS)
+        except SafepointError as failure:
+            log.info("Run %r was not released, so its lease will lapse. %s", self.key, failure)
+
+    def start_heartbeats(self) -> None:
+        threading.Thread(target=self._beat, name="safepoint-heartbeat", daemon=True).start()
+
+    def _beat(self) -> None:
+        request = self.request("heartbeat", {})
+        while not self._silent.wait(interval := min(self.lease_seconds / 3, 3600)):
+            # A missed beat decides nothing: only the server knows whether the lease outlived an outage.
+            with suppress(Unavailable, ApiError):
+                sending = self.api.send(
+                    BLOCKING, request, retry_seconds=interval, timeout_seconds=min(max(interval, 1), 10)
+                )
+                if (reason := halt_for(drive(sending))) and not self._silent.is_set():
+                    self.stop(reason)
+
+    @contextmanager
+    def in_flight(self) -> Iterator[None]:
+        """Mark work that an orderly stop should wait for: anything between an intent and its outcome."""
+        self._count(+1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+    def in_background(self, work: Callable[[], Any]) -> None:
+        self._count(+1)
+        in_thread(work).add_done_callback(lambda _: self._count(-1))
+
+    def wait_for_calls(self, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._in_flight, seconds)
+
+    def _count(self, change: int) -> None:
+        with self._changed:
+            self._in_flight += change
+            self._changed.notify_all()

@@ -1,0 +1,155 @@
+"""A user's function: its arguments by name, their stored form, and templates over them."""
+
+import inspect
+import re
+import string
+from collections.abc import Callable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from safepoint import _drivers, _hints, _options
+from safepoint._decoding import decode
+from safepoint._encoding import encode
+from safepoint._errors import DecodeError, UsageError, error_text
+
+Arguments = dict[str, Any]
+
+_Parameter = inspect.Parameter
+
+
+class Function:
+    def __init__(self, target: object, name: object = None, *, takes_run: bool = False) -> None:
+        if not callable(target):
+            raise UsageError(f"Expected a function, not {target!r}. Options are given by keyword.")
+        self.target: Callable[..., Any] = target
+        self.name = _options.name(name, target)
+        self.is_async = _drivers.is_async(target)
+        if inspect.isgeneratorfunction(target) or inspect.isasyncgenfunction(target):
+            raise UsageError(f"{self.name} is a generator, whose work would happen after it had returned.")
+        self.signature = inspect.signature(target)
+        parameters = list(self.signature.parameters.values())
+        if takes_run:
+            if not parameters or parameters[0].kind > _Parameter.POSITIONAL_OR_KEYWORD:
+                raise UsageError(f"{self.name} must take the run as its first parameter.")
+            self.signature = self.signature.replace(parameters=parameters[1:])
+        self._rest = next((p.name for p in parameters if p.kind is _Parameter.VAR_KEYWORD), None)
+        self.parameters = [name for name in self.signature.parameters if name != self._rest]
+        self._hints: dict[str, Any] = {}
+
+    def hint(self, name: str) -> Any:
+        if name not in self._hints:
+            self._hints[name] = _hints.hint_of(self.target, name)
+        return self._hints[name]
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], *, partly: bool = False) -> Arguments:
+        """Every argument by name, with defaults filled in and `**kwargs` spread out."""
+        try:
+            bound = (self.signature.bind_partial if partly else self.signature.bind)(*args, **kwargs)
+        except TypeError as error:
+            raise UsageError(f"{self.name}(): {error}") from None
+        bound.apply_defaults()
+        arguments = dict(bound.arguments)
+        rest = arguments.pop(self._rest) if self._rest else {}
+        if clash := rest.keys() & arguments.keys():
+            raise UsageError(f"{self.name}(): two arguments are named {clash.pop()!r}")
+        return arguments | rest
+
+    def apply(self, arguments: Arguments, *first: Any) -> Any:
+        named = {name: arguments[name] for name in self.parameters}
+        if self._rest:
+            named[self._rest] = {name: value for name, value in arguments.items() if name not in named}
+        bound = inspect.BoundArguments(self.signature, named)
+        return self.target(*first, *bound.args, **bound.kwargs)
+
+    def store(self, arguments: Arguments) -> Any:
+        return encode(arguments, f"the arguments of {self.name}")
+
+    def restore(self, stored: Any) -> Arguments:
+        """Stored arguments, rebuilt by the parameters' annotations and checked against today's signature."""
+        stored = {} if stored is None else stored
+        if not isinstance(stored, dict):
+            raise DecodeError(f"The stored arguments of {self.name} are not an object of names and values.")
+        arguments = {name: self._restore_one(name, item) for name, item in stored.items()}
+        if not self._rest and (gone := [name for name in arguments if name not in self.parameters]):
+            raise DecodeError(f"{self.name} no longer has the parameter {gone[0]!r}, which is stored.")
+        for name in self.parameters:
+            parameter = self.signature.parameters[name]
+            default = () if parameter.kind is _Parameter.VAR_POSITIONAL else parameter.default
+            if arguments.setdefault(name, default) is _Parameter.empty:
+                raise DecodeError(f"{self.name} needs the argument {name!r}, which is not stored.")
+        return arguments
+
+    def _restore_one(self, name: str, stored: Any) -> Any:
+        if stored is None:
+            return None
+        hint = self.hint(name if name in self.parameters else self._rest or name)
+        if name in self.parameters and self.signature.parameters[name].kind is _Parameter.VAR_POSITIONAL:
+            hint = tuple[hint, ...]  # type: ignore[valid-type]
+        return decode(stored, hint, f"the stored argument {name!r} of {self.name}")
+
+    def result(self, stored: Any) -> Any:
+        if stored is None:
+            return None
+        return decode(stored, self.hint("return"), f"the stored result of {self.name}")
+
+    def paths(self, option: str, value: object) -> list[str]:
+        """Check an option that lists arguments, or dotted paths into them."""
+        paths = _options.names(option, value)
+        for path in paths:
+            self.require(option, path.partition(".")[0])
+        return paths
+
+    def require(self, option: str, name: str) -> None:
+        if name not in self.parameters and not (self._rest and name.isidentifier()):
+            hint = _options.suggestion(name, self.parameters)
+            raise UsageError(f"{option} names {name!r}, which is not a parameter of {self.name}.{hint}")
+
+    def pick(self, arguments: Arguments, path: str) -> Any:
+        value: Any = arguments
+        try:
+            for part in path.split("."):
+                value = value[part] if isinstance(value, Mapping) else getattr(value, part)
+        except (AttributeError, KeyError):
+            raise UsageError(f"The arguments of {self.name} have no {path!r}.") from None
+        return value
+
+    def key(self, arguments: Arguments, paths: list[str]) -> list[str]:
+        return [_options.key_text(f"The key {p!r} of {self.name}", self.pick(arguments, p)) for p in paths]
+
+
+class Template:
+    """`str.format` over a function's arguments. The arguments themselves are never read as a template."""
+
+    def __init__(self, option: str, text: object, function: Function, *, is_url: bool = False) -> None:
+        if not isinstance(text, str):
+            raise UsageError(f"{option} must be text, not {text!r}.")
+        try:
+            parts = list(string.Formatter().parse(text))
+        except ValueError as error:
+            raise UsageError(f"{option} is not a valid template: {error}.") from None
+        for _, field, _, _ in parts:
+            if field is not None:
+                function.require(option, re.split(r"[.\[]", field)[0])
+        self._text = text
+        self._what = f"{option} of {function.name}"
+        is_one_field = len(parts) == 1 and not parts[0][0]
+        self._formatter = _UrlFormatter() if is_url and not is_one_field else string.Formatter()
+
+    def fill(self, arguments: Arguments) -> str:
+        try:
+            return self._formatter.vformat(self._text, (), arguments)
+        except Exception as error:
+            raise UsageError(f"Cannot fill the {self._what}: {error_text(error)}") from error
+
+
+class _UrlFormatter(string.Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return quote(format(value, format_spec), safe="", errors="replace")
+
+
+def template(option: str, text: object, function: Function, *, is_url: bool = False) -> Template | None:
+    return None if text is None else Template(option, text, function, is_url=is_url)
+
+
+def fill(template: Template | None, arguments: Arguments) -> str | None:
+    return None if template is None else template.fill(arguments)

@@ -1,0 +1,78 @@
+"""An undo is an effect of its own, sent by a small run that the server creates on an operator's word."""
+
+from dataclasses import replace
+from typing import Any
+
+from safepoint import _declarations, _drivers, _options, _registry, _sending
+from safepoint._agents import AgentDeclaration
+from safepoint._api import present
+from safepoint._declarations import EffectDeclaration
+from safepoint._drivers import AWAITING, BLOCKING, drive
+from safepoint._errors import DecodeError
+from safepoint._records import Effect, Undo
+from safepoint._signatures import Arguments, Function, Template
+
+ENTRY_PREFIX = "safepoint.undo:"
+
+
+class _UndoFunction(Function):
+    """Takes one argument, `effect`, whose request and result are rebuilt by the original's annotations."""
+
+    def __init__(self, target: Any, name: str, original: Function, *, takes_run: bool = False) -> None:
+        super().__init__(target, name, takes_run=takes_run)
+        self._original = original
+
+    def restore(self, stored: Any) -> Arguments:
+        # The run's input is the applied effect itself; the undo's stored request has it under "effect".
+        fields = stored.get("effect", stored) if isinstance(stored, dict) else {}
+        try:
+            effect = Effect(fields["name"], fields["key"], {}, fields["idempotency_key"], fields["id"])
+        except KeyError:
+            raise DecodeError(f"What is stored for {self.name} does not describe an effect.") from None
+        request, result = self._original.restore(fields.get("request")), fields.get("result")
+        return {"effect": replace(effect, request=request, result=self._original.result(result))}
+
+
+def checked(option: object) -> Undo:
+    undo = option if isinstance(option, Undo) else Undo(option)  # type: ignore[arg-type]
+    _declarations.require_effect_receiver("undo", undo.function)
+    return undo
+
+
+def declare(original: Function, undo: Undo) -> None:
+    declaration = _effect(original, undo)
+
+    def blocking(run: object, effect: Effect) -> None:
+        drive(_sending.perform(declaration, BLOCKING, {"effect": effect}))
+
+    async def awaiting(run: object, effect: Effect) -> None:
+        await _sending.perform(declaration, AWAITING, {"effect": effect})
+
+    target = awaiting if declaration.function.is_async else blocking
+    entry = _UndoFunction(target, ENTRY_PREFIX + original.name, original, takes_run=True)
+    _registry.effects[declaration.name] = declaration
+    _registry.agents[entry.name] = AgentDeclaration(function=entry)
+
+
+def _effect(original: Function, undo: Undo) -> EffectDeclaration:
+    def blocking(effect: Effect) -> Any:
+        return undo.function(effect)
+
+    async def awaiting(effect: Effect) -> Any:
+        return await undo.function(effect)
+
+    target = awaiting if _drivers.is_async(undo.function) else blocking
+    function = _UndoFunction(target, f"{original.name}.undo", original)
+    return EffectDeclaration(
+        function=function,
+        key=["effect.id"],
+        match=[],
+        verify=undo.verify,
+        check=_declarations.effect_check(function, undo.verify, None),
+        not_applied_on=_options.exception_classes("not_applied_on", undo.not_applied_on),
+        summary=Template("summary", "Undo {effect.name} {effect.key}", function),
+        constants=present(
+            idempotent_seconds=_options.seconds("idempotent_seconds", undo.idempotent_seconds),
+            settle_seconds=_options.seconds("settle_seconds", undo.settle_seconds),
+        ),
+    )

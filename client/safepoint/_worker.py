@@ -1,0 +1,132 @@
+"""A polling worker: answers the checks that this code knows, and restarts its ready runs."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from safepoint import _checks, _drivers, _registry
+from safepoint._api import Json, Request
+from safepoint._client import Client
+from safepoint._drivers import AWAITING, BLOCKING, Driver, drive, in_thread
+from safepoint._errors import Halted, SafepointError, Unavailable, error_text
+
+log = logging.getLogger("safepoint")
+
+_MAX_CHECKS_AT_ONCE = 16
+_MAX_PAGES = 10
+# Keeps the request line within what servers and proxies accept.
+_NAMES_PER_REQUEST = 15
+
+Job = Callable[[Driver], Coroutine[Any, Any, None]]
+
+
+class Lane:
+    """Jobs under way, by id. Checks and runs each have a lane, so that slow runs cannot crowd out checks."""
+
+    def __init__(self, width: int, loop: asyncio.AbstractEventLoop, on_room: Callable[[], None]) -> None:
+        self._width = width
+        self._loop = loop
+        self._on_room = on_room
+        self._jobs: dict[str, Future[None]] = {}
+
+    def tidy(self) -> None:
+        """Forget finished jobs. Only before a listing: an older listing may still name them."""
+        self._jobs = {job_id: future for job_id, future in self._jobs.items() if not future.done()}
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._jobs) >= self._width
+
+    def start(self, job_id: str, job: Job, *, is_async: bool) -> None:
+        if job_id in self._jobs:
+            return
+        if is_async:
+            future = asyncio.run_coroutine_threadsafe(job(AWAITING), self._loop)
+        else:
+            future = in_thread(lambda: drive(job(BLOCKING)))
+        self._jobs[job_id] = future
+        if self.is_full:
+            # More work is probably waiting, and should not have to wait for the next poll too.
+            future.add_done_callback(lambda _: self._on_room())
+
+
+class Worker:
+    def __init__(self, entries: dict[Client, list[str]], concurrency: int, wake: Callable[[], None]) -> None:
+        """`entries` gives, for each client to poll, the agent functions to restart through it."""
+        self._entries = entries
+        # One loop for all async code: a module's async clients are tied to the loop that first used them.
+        loop = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, name="safepoint-loop", daemon=True).start()
+        self._checks = Lane(_MAX_CHECKS_AT_ONCE, loop, wake)
+        self._runs = Lane(concurrency, loop, wake)
+        self._away: set[Client] = set()
+        self.stopping = False
+
+    def poll(self) -> None:
+        """Start what is due. Raise ApiError if the server refuses this worker."""
+        for client, entries in self._entries.items():
+            try:
+                self._start_checks(client)
+                self._start_runs(client, entries)
+            except Unavailable as unavailable:
+                if client not in self._away:
+                    log.warning("%s; the worker keeps trying.", unavailable)
+                self._away.add(client)
+            else:
+                if client in self._away:
+                    log.info("The server at %s is back.", client.url)
+                self._away.discard(client)
+
+    def _start_checks(self, client: Client) -> None:
+        names = {*_registry.premises, *(name for name, e in list(_registry.effects.items()) if e.verify)}
+        for check in self._due(client, self._checks, "/checks", {}, "name", sorted(names)):
+            if answerer := _checks.answerer(check):
+                job = partial(_answer, client, check)
+                self._checks.start(check["id"], job, is_async=_drivers.is_async(answerer))
+
+    def _start_runs(self, client: Client, entries: list[str]) -> None:
+        ready = {"status": "ready", "due": "true"}
+        for run in self._due(client, self._runs, "/runs", ready, "entry", entries):
+            is_async = _registry.agents[run["entry"]].function.is_async
+            self._runs.start(run["id"], partial(_restart, client, run), is_async=is_async)
+
+    def _due(
+        self, client: Client, lane: Lane, path: str, filters: Json, by: str, names: list[str]
+    ) -> Iterator[Json]:
+        """List work for as long as the lane has room for it."""
+        lane.tidy()
+        for start in range(0, len(names), _NAMES_PER_REQUEST):
+            query = urlencode(filters | {by: names[start : start + _NAMES_PER_REQUEST]}, doseq=True)
+            for _ in range(_MAX_PAGES):
+                if lane.is_full or not query:
+                    break
+                page = drive(client._api.send(BLOCKING, Request(f"{path}?{query}"), retry_seconds=0.1)).body
+                yield from (item for item in page["results"] if not (lane.is_full or self.stopping))
+                # Only the query: behind a proxy the server may not know its own address.
+                query = urlsplit(page["next"] or "").query
+
+
+async def _answer(client: Client, check: Json, io: Driver) -> None:
+    try:
+        if await _checks.answer(client._api, io, check) is None:
+            log.info("Checked %s %s.", check["name"], check["key"])
+    except (SafepointError, SystemExit) as error:
+        log.warning("The check of %s %s was not answered. %s", check["name"], check["key"], error_text(error))
+
+
+async def _restart(client: Client, run: Json, io: Driver) -> None:
+    log.info("Resuming run %r with %s.", run["key"], run["entry"])
+    try:
+        await _registry.agents[run["entry"]].restart(io, client, run["key"])
+    except Halted as halted:
+        log.warning("%s", halted)
+    except BaseException:
+        # Even sys.exit() in one run must not end the others, nor the loop that they share.
+        log.exception("Run %r failed, and was released.", run["key"])
+    else:
+        log.info("Run %r is completed.", run["key"])
