@@ -2,7 +2,7 @@
 
 import fcntl
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from django.conf import settings
@@ -15,7 +15,9 @@ from core.errors import Conflict
 def write_transaction() -> Iterator[None]:
     """Commit on success and on a Conflict, which may have held or abandoned a run. Roll back otherwise."""
     conflict = None
-    with _writers_queue(), transaction.atomic():
+    with _writers_queue() as leave_queue, transaction.atomic():
+        # First, so that work done after the commit keeps nobody waiting and may itself write.
+        transaction.on_commit(leave_queue)
         try:
             yield
         except Conflict as error:
@@ -33,11 +35,11 @@ def lock_name(name: str) -> None:
 
 
 @contextmanager
-def _writers_queue() -> Iterator[None]:
+def _writers_queue() -> Iterator[Callable[[], None]]:
     # SQLite's own writers poll with growing sleeps, which starves the unlucky for seconds.
     if connection.vendor != "sqlite" or connection.in_atomic_block:
-        yield
+        yield lambda: None
         return
     with (settings.DATA_DIR / "write.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+        yield lock.close

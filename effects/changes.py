@@ -1,0 +1,72 @@
+"""The log of changes to resources, which lets one run's effect stop another with no look-up."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import Max, Q
+
+from core.text import fingerprint
+from core.transactions import lock_name
+from effects.models import Change, Effect, Premise, Share
+from effects.words import EffectState
+
+
+def resource_digest(project_id: UUID, resource: str) -> str:
+    return fingerprint(project_id, resource) if resource else ""
+
+
+def append(
+    project_id: UUID,
+    resource: str,
+    now: datetime,
+    *,
+    effect: Effect | None = None,
+    actor: str = "",
+    note: str = "",
+) -> Change:
+    digest = resource_digest(project_id, resource)
+    # Numbers must commit in order, or a premise could accept one that it never saw.
+    lock_name(f"resource {digest}")
+    return Change.objects.create(
+        project_id=project_id,
+        resource=resource,
+        resource_digest=digest,
+        number=last_number(digest) + 1,
+        effect=effect,
+        actor=actor,
+        note=note,
+        created_at=now,
+    )
+
+
+def last_number(digest: str, *, until: datetime | None = None) -> int:
+    rows = Change.objects.filter(resource_digest=digest)
+    if until is not None:
+        rows = rows.filter(created_at__lte=until)
+    return (rows.aggregate(last=Max("number"))["last"] or 0) if digest else 0
+
+
+def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Change]]:
+    """For each premise, the changes that the run neither made nor has accepted, oldest first."""
+    watching = [premise for premise in premises if premise.resource_digest]
+    if not watching:
+        return {}
+    digests = {premise.resource_digest for premise in watching}
+    newer = Q(resource_digest__in=digests, number__gt=min(premise.accepted_change for premise in watching))
+    own = Q(effect__run_id=run_id) | Q(effect__in=Share.objects.filter(run_id=run_id).values("effect"))
+    counted = Q(effect=None) | ~(own | Q(effect__state=EffectState.NOT_APPLIED))
+    rows = list(Change.objects.filter(newer, counted).order_by("number"))
+    return {
+        p.id: [
+            row for row in rows if row.resource_digest == p.resource_digest and row.number > p.accepted_change
+        ]
+        for p in watching
+    }
+
+
+def readers(change: Change) -> list[UUID]:
+    """The runs that have a premise on the changed resource."""
+    return list(
+        Premise.objects.filter(resource_digest=change.resource_digest).values_list("run_id", flat=True)
+    )

@@ -1,0 +1,102 @@
+"""Keeps a run's open checks in step with those that the gate wants."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from effects.models import Check
+from effects.models.checkable import Checkable
+from effects.words import CheckBy, CheckKind, CheckOutcome
+
+# Long enough for any late answer to find its row.
+ANSWERED_LIFE = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class CheckSpec:
+    """Who can look at an effect or a premise."""
+
+    by: str = CheckBy.AGENT
+    probe: str = ""
+    params: dict[str, str] = field(default_factory=dict)
+
+    def apply_to(self, subject: Checkable) -> None:
+        subject.check_by, subject.probe_name, subject.probe_params = self.by, self.probe, self.params
+
+
+@dataclass(frozen=True, kw_only=True)
+class Want:
+    """A check that the gate asks for."""
+
+    kind: CheckKind
+    subject_id: UUID
+    name: str
+    by: str
+    due_at: datetime
+    blocking: bool
+    failing: bool
+    # A look that began before this would not count, so its row must not be handed out again.
+    void_before: datetime | None = None
+
+
+def sync(run_id: UUID, agent_id: int, wants: Iterable[Want], now: datetime) -> list[Check]:
+    """Open, move and withdraw rows. Return the open ones."""
+    unwanted = {check.subject_id: check for check in open_checks(run_id)}
+    current = []
+    for want in wants:
+        check = unwanted.pop(want.subject_id, None)
+        if check and want.void_before and looked_at(check) < want.void_before:
+            close(check, CheckOutcome.WITHDRAWN, now)
+            check = None
+        if check is None:
+            check = Check(agent_id=agent_id, run_id=run_id, name=want.name, by=want.by, asked_at=now)
+            setattr(check, f"{want.kind}_id", want.subject_id)
+            check.due_at = want.due_at
+        check.due_at = min(check.due_at, want.due_at)
+        check.save_changes()
+        current.append(check)
+    for check in unwanted.values():
+        close(check, CheckOutcome.WITHDRAWN, now)
+    return current
+
+
+def open_checks(run_id: UUID) -> QuerySet[Check]:
+    return Check.objects.filter(run_id=run_id, closed_at=None)
+
+
+def looked_at(check: Check) -> datetime:
+    """The earliest moment at which whoever answers it can have looked."""
+    return check.handed_at or check.asked_at
+
+
+def hand_out(checks: Iterable[Check], now: datetime) -> None:
+    if first_time := [check.id for check in checks if check.handed_at is None]:
+        Check.objects.filter(id__in=first_time, handed_at=None).update(handed_at=now)
+
+
+def withdraw(checks: QuerySet[Check], now: datetime) -> None:
+    checks.filter(closed_at=None).update(closed_at=now, outcome=CheckOutcome.WITHDRAWN)
+
+
+def close(check: Check, outcome: CheckOutcome, now: datetime, error: str = "") -> None:
+    check.closed_at, check.outcome, check.error = now, outcome, error
+    check.save_changes()
+    # A waiting run is checked every few minutes for days. Its history keeps the answers that mattered.
+    same = Check.objects.filter(run_id=check.run_id, effect=check.effect_id, premise=check.premise_id)
+    old = same.filter(closed_at__lt=now - ANSWERED_LIFE)
+    (old.filter(outcome=outcome) if outcome == CheckOutcome.WITHDRAWN else old).delete()
+
+
+def note_failure(
+    subject: Checkable, now: datetime, *, longest: timedelta, retry_after: timedelta | None
+) -> None:
+    subject.failures += 1
+    pause = min(timedelta(seconds=2 ** min(subject.failures - 1, 20)), longest)
+    subject.tried_at, subject.retry_at = now, now + max(pause, retry_after or pause)
+
+
+def note_answer(subject: Checkable, now: datetime) -> None:
+    subject.tried_at, subject.retry_at, subject.failures = now, None, 0

@@ -1,0 +1,87 @@
+"""Compares two readings of a premise, field by field. Pure."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from core.payloads import TAG, canonical
+from core.text import fingerprint
+
+# The name of a value that has no fields, and the pattern that covers every field.
+WHOLE = "*"
+
+
+class Missing(Enum):
+    FIELD = "missing"
+
+
+@dataclass(frozen=True)
+class Field:
+    path: str
+    then: Any
+    now: Any
+    watched: bool
+
+    @property
+    def differs(self) -> bool:
+        return _spelling(self.then) != _spelling(self.now)
+
+
+def compare(then: Any, now: Any, watch: Collection[str]) -> list[Field]:
+    """Every field of two loaded values. Objects are opened; lists and tagged values count as one field."""
+    pairs = list(_pairs(then, now, ()))
+    # A watch list that names nothing there is a typing mistake, and must not make the premise blind.
+    narrowed = any(overlaps(path, watch) for path, _, _ in pairs)
+    return [Field(path, old, new, not narrowed or overlaps(path, watch)) for path, old, new in pairs]
+
+
+def differences(then: Any, now: Any, watch: Collection[str]) -> dict[str, str]:
+    """The watched fields that differ, each with a digest of its new value."""
+    fields = compare(then, now, watch)
+    return {
+        field.path: fingerprint(_spelling(field.now)) for field in fields if field.watched and field.differs
+    }
+
+
+def overlaps(path: str, patterns: Iterable[str]) -> bool:
+    return any(path == WHOLE or _within(path, pattern) or _within(pattern, path) for pattern in patterns)
+
+
+def without(found: dict[str, str], masks: Collection[str]) -> dict[str, str]:
+    """The differences that the masks do not explain."""
+    return {path: digest for path, digest in found.items() if not any(_masks(mask, path) for mask in masks)}
+
+
+def masks_of(changes: Collection[str], effect_resource: str, premise_resource: str) -> list[str]:
+    """The fields of a premise that an effect says it changes. Two different resources have nothing in common."""
+    if not changes or (effect_resource and premise_resource and effect_resource != premise_resource):
+        return []
+    # A bare value, such as a balance, has no field to name: sharing the resource is enough.
+    return [*changes, ""] if effect_resource and effect_resource == premise_resource else [*changes]
+
+
+def _masks(mask: str, path: str) -> bool:
+    if path == WHOLE:
+        return mask in (WHOLE, "")
+    return _within(path, mask) or _within(mask, path)
+
+
+def _within(path: str, pattern: str) -> bool:
+    return pattern in (WHOLE, path) or path.startswith(f"{pattern}.")
+
+
+def _pairs(then: Any, now: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any, Any]]:
+    if _has_fields(then) and _has_fields(now) and (then or now):
+        for name in {**then, **now}:
+            yield from _pairs(then.get(name, Missing.FIELD), now.get(name, Missing.FIELD), (*path, name))
+    else:
+        yield ".".join(path) if path else WHOLE, then, now
+
+
+def _has_fields(value: Any) -> bool:
+    return isinstance(value, dict) and TAG not in value
+
+
+def _spelling(value: Any) -> str:
+    return "" if value is Missing.FIELD else canonical(value)

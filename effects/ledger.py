@@ -1,0 +1,213 @@
+"""Writes effects and their attempts. The caller holds the run's lock and owns the transaction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from core.payloads import NULL, Payload
+from effects import rules
+from effects.checks import CheckSpec
+from effects.models import Attempt, Effect
+from effects.words import EffectState, Scope, Witness
+
+DEFAULT_SETTLE_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intent:
+    """An effect as an agent asks for it."""
+
+    name: str
+    key: list[str]
+    request: Payload = NULL
+    match: Payload | None = None
+    scope: str = Scope.RUN
+    repeat_of: UUID | None = None
+    summary: str = ""
+    link: str = ""
+    resource: str = ""
+    changes: Sequence[str] = ()
+    check: CheckSpec | None = None
+    idempotent_seconds: float | None = None
+    settle_seconds: float = DEFAULT_SETTLE_SECONDS
+    needs_approval: bool = False
+    fresh: bool = False
+    undoable: bool = False
+    resend: bool = False
+
+    @property
+    def matched(self) -> Payload:
+        return self.match or self.request
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """An attempt's outcome as its worker tells it."""
+
+    attempt: int
+    outcome: str
+    result: Payload | None = None
+    error: str = ""
+    sent: bool = True
+    result_missing: bool = False
+
+
+def draft(project_id: UUID, identity: UUID, intent: Intent, now: datetime) -> Effect:
+    """An effect that has never been sent, not yet saved."""
+    return Effect(
+        project_id=project_id,
+        identity=identity,
+        name=intent.name,
+        key=intent.key,
+        scope=intent.scope,
+        repeat_of_id=intent.repeat_of,
+        state=EffectState.NOT_APPLIED,
+        idempotency_key=rules.idempotency_key(identity, 0),
+        created_at=now,
+    )
+
+
+def describe(effect: Effect, intent: Intent, *, run_id: UUID, seq: int) -> None:
+    """Take the request's terms. Only for an effect that is not applied: otherwise the first request stands."""
+    effect.run_id, effect.seq = run_id, seq
+    effect.request, effect.match, effect.match_digest = intent.request, intent.match, intent.matched.digest()
+    effect.summary, effect.link, effect.undoable = intent.summary, intent.link, intent.undoable
+    effect.resource, effect.changes = intent.resource, list(intent.changes)
+    effect.idempotent_seconds, effect.settle_seconds = intent.idempotent_seconds, intent.settle_seconds
+    (intent.check or CheckSpec(by="")).apply_to(effect)
+
+
+def start_attempt(effect: Effect, *, run_id: UUID, epoch: int, now: datetime) -> Attempt:
+    if effect.state == EffectState.UNKNOWN:
+        effect.resends_left -= 1
+    else:
+        # Changing the key any earlier would let a late outcome reopen the effect under a key never sent.
+        if effect.key_spent:
+            effect.key_number += 1
+            effect.idempotency_key = rules.idempotency_key(effect.identity, effect.key_number)
+            effect.key_first_sent_at = None
+        effect.state, effect.resends_left = EffectState.STARTED, rules.MAX_RESENDS
+        effect.key_spent = effect.owed = False
+    effect.key_first_sent_at = effect.key_first_sent_at or now
+    effect.run_id, effect.in_flight = run_id, True
+    effect.attempt_count += 1
+    effect.save_changes()
+    attempt = Attempt(effect=effect, number=effect.attempt_count, run_id=run_id, epoch=epoch, sent_at=now)
+    attempt.idempotency_key = effect.idempotency_key
+    attempt.save_changes()
+    return attempt
+
+
+def record_report(
+    effect: Effect, attempts: list[Attempt], report: Report, *, seq: int, now: datetime
+) -> rules.Contradiction | None:
+    """Settle one attempt on its worker's word."""
+    attempt = attempts[report.attempt - 1]
+    disputed = rules.contradiction(
+        before=attempt.outcome,
+        report=report.outcome,
+        others=[other.outcome for other in attempts if other is not attempt],
+        effect_state=effect.state,
+        deduplicated=_deduplicated(effect, attempts, now),
+    )
+    if report.outcome == EffectState.APPLIED:
+        _take_result(effect, report.result, missing=report.result_missing)
+    if attempt.outcome == EffectState.APPLIED:
+        effect.save_changes()
+        return disputed
+
+    refused = report.outcome == EffectState.NOT_APPLIED and report.sent
+    if refused and attempt.refused_seq is None:
+        attempt.refused_seq, attempt.refusal_epoch = seq, attempt.epoch
+        effect.refusals += 1
+        effect.key_spent |= attempt.idempotency_key == effect.idempotency_key
+    if report.outcome == EffectState.UNKNOWN:
+        _restart_settle_time(effect, now, now)
+        if disputed:
+            effect.resends_left = 0
+    attempt.error = report.error
+    effect.error = report.error or effect.error
+    _end(attempt, report.outcome, Witness.WORKER, now)
+    # Only the provider's refusal of the last attempt lets a run do without the effect.
+    _total(effect, attempts, now, owed=attempts[-1].refused_seq is None)
+    return disputed
+
+
+def lose_attempts(run_id: UUID, *, settle_from: datetime, now: datetime) -> list[Effect]:
+    """The run's lease has ended: whatever it had in flight may or may not arrive."""
+    lost = list(Effect.objects.filter(run_id=run_id, in_flight=True).defer("request", "match", "result"))
+    for effect in lost:
+        attempts = attempts_of(effect)
+        _end(attempts[-1], EffectState.UNKNOWN, "", now)
+        _restart_settle_time(effect, settle_from, now)
+        _total(effect, attempts, now)
+    return lost
+
+
+def find_applied(
+    effect: Effect, witness: Witness, result: Payload | None, now: datetime, *, result_missing: bool = False
+) -> None:
+    """A check or a person found it in the world."""
+    attempts = attempts_of(effect)
+    candidates = [attempt for attempt in attempts if attempt.outcome != EffectState.NOT_APPLIED]
+    # With several in doubt, nobody can tell which one arrived.
+    if len(candidates) == 1 and candidates[0].outcome == EffectState.UNKNOWN:
+        _end(candidates[0], EffectState.APPLIED, witness, now)
+    _take_result(effect, result, missing=result_missing)
+    effect.state = EffectState.APPLIED
+    _total(effect, attempts, now)
+
+
+def write_off(effect: Effect, witness: Witness, now: datetime) -> None:
+    """A check or a person found nothing, so the effect is owed."""
+    attempts = attempts_of(effect)
+    for attempt in attempts:
+        if attempt.outcome == EffectState.UNKNOWN:
+            _end(attempt, EffectState.NOT_APPLIED, witness, now)
+    effect.key_spent |= witness == Witness.OPERATOR
+    _total(effect, attempts, now, owed=True)
+
+
+def forbid_resends(effect_ids: Sequence[UUID]) -> None:
+    Effect.objects.filter(id__in=effect_ids).update(resends_left=0)
+
+
+def attempts_of(effect: Effect) -> list[Attempt]:
+    return list(Attempt.objects.filter(effect=effect).order_by("number"))
+
+
+def _deduplicated(effect: Effect, attempts: list[Attempt], now: datetime) -> bool:
+    # The report is the only bound on when a late call arrived.
+    in_window = effect.key_expires_at is not None and now <= effect.key_expires_at
+    live = [attempt for attempt in attempts if attempt.refused_seq is None] or attempts
+    return in_window and all(attempt.idempotency_key == effect.idempotency_key for attempt in live)
+
+
+def _take_result(effect: Effect, result: Payload | None, *, missing: bool) -> None:
+    # The code may already have been given the first result.
+    if result is not None and not missing and (effect.applied_at is None or effect.result is None):
+        effect.result, effect.result_missing = result, False
+    elif missing and effect.applied_at is None:
+        effect.result_missing = True
+
+
+def _restart_settle_time(effect: Effect, start: datetime, now: datetime) -> None:
+    end = start + timedelta(seconds=effect.settle_seconds)
+    effect.unknown_at, effect.settles_at = now, max(end, effect.settles_at or end)
+    effect.seen_absent, effect.tried_at, effect.retry_at, effect.failures = False, None, None, 0
+
+
+def _end(attempt: Attempt, outcome: str, witness: str, now: datetime) -> None:
+    attempt.outcome, attempt.witness, attempt.ended_at = outcome, witness, now
+    attempt.save_changes()
+
+
+def _total(effect: Effect, attempts: list[Attempt], now: datetime, *, owed: bool = False) -> None:
+    outcomes = [attempt.outcome for attempt in attempts]
+    effect.state = rules.state_of(outcomes, was=effect.state)
+    effect.in_flight = EffectState.STARTED in outcomes
+    effect.owed = effect.state == EffectState.NOT_APPLIED and (owed or effect.owed)
+    if effect.state == EffectState.APPLIED:
+        effect.applied_at = effect.applied_at or now
+    effect.save_changes()

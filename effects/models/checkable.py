@@ -1,0 +1,37 @@
+import uuid
+
+from django.db import models
+
+from core.columns import DataColumn, PayloadColumn, TextColumn
+from core.models import Project
+from core.payloads import Payload
+from core.text import printable
+from core.tracked import Tracked
+from effects.words import CheckBy
+
+
+class Checkable(Tracked):
+    """What an effect and a premise have in common: a name, and a way to look at them in the world."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    name = models.CharField(max_length=200)
+    key = DataColumn[list[str]]()
+    request = PayloadColumn[Payload | None](null=True)
+    resource = TextColumn[str](default="")
+
+    check_by = models.CharField(max_length=10, choices=CheckBy, blank=True)
+    probe_name = models.CharField(max_length=200, blank=True)
+    probe_params = DataColumn[dict[str, str]](default=dict)
+    # The last answer of any sort, and the failures that led up to it.
+    tried_at = models.DateTimeField(null=True)
+    failures = models.PositiveIntegerField(default=0)
+    retry_at = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def label(self) -> str:
+        """The name and key, which outlive erasure."""
+        return printable(f"{self.name} {' / '.join(self.key)}".strip(), 200)

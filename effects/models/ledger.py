@@ -1,0 +1,138 @@
+"""Effects and their attempts. A run is known here only by its id."""
+
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db import models
+from django.db.models import Q
+
+from core.columns import DataColumn, PayloadColumn, TextColumn
+from core.payloads import Payload
+from core.text import printable
+from core.tracked import Tracked
+from effects.models.checkable import Checkable
+from effects.words import EffectState, Scope, Witness
+
+# The effects that the gate has to think about.
+OPEN = Q(state__in=[EffectState.STARTED, EffectState.UNKNOWN]) | Q(owed=True) | Q(result_missing=True)
+
+
+class EffectQuerySet(models.QuerySet["Effect"]):
+    def of_run(self, run_id: UUID, *, shares: bool = True) -> "EffectQuerySet":
+        """Those that the run asked for. Pass shares=False if none of them is project-wide."""
+        if not shares:
+            return self.filter(run_id=run_id)
+        shared = list(Share.objects.filter(run_id=run_id).values_list("effect_id", flat=True))
+        return self.filter(Q(run_id=run_id) | Q(id__in=shared))
+
+
+class Effect(Checkable):
+    identity = models.UUIDField(unique=True)
+    scope = models.CharField(max_length=10, choices=Scope)
+    repeat_of = models.ForeignKey("self", models.RESTRICT, null=True, related_name="+")
+    # The run that sent it last, and the place of that send in the run's history.
+    run_id = models.UUIDField()
+    seq = models.PositiveBigIntegerField()
+    created_at = models.DateTimeField()
+
+    match = PayloadColumn[Payload | None](null=True)
+    match_digest = models.CharField(max_length=32)
+    summary = TextColumn[str](default="")
+    link = TextColumn[str](default="")
+    changes = DataColumn[list[str]](default=list)
+    idempotent_seconds = models.FloatField(null=True)
+    settle_seconds = models.FloatField()
+    undoable = models.BooleanField(default=False)
+
+    state = models.CharField(max_length=12, choices=EffectState)
+    in_flight = models.BooleanField(default=False)
+    owed = models.BooleanField(default=False)
+    attempt_count = models.PositiveIntegerField(default=0)
+    refusals = models.PositiveIntegerField(default=0)
+    result = PayloadColumn[Payload | None](null=True)
+    result_missing = models.BooleanField(default=False)
+    error = TextColumn[str](default="")
+    applied_at = models.DateTimeField(null=True)
+
+    idempotency_key = models.UUIDField(db_index=True)
+    key_number = models.PositiveIntegerField(default=0)
+    key_first_sent_at = models.DateTimeField(null=True)
+    # The provider may replay an error under this key, so the next new send takes another.
+    key_spent = models.BooleanField(default=False)
+    resends_left = models.PositiveIntegerField(default=0)
+
+    unknown_at = models.DateTimeField(null=True)
+    settles_at = models.DateTimeField(null=True)
+    # A look-up found nothing, but too early to count.
+    seen_absent = models.BooleanField(default=False)
+
+    undone_at = models.DateTimeField(null=True)
+    ticked_at = models.DateTimeField(null=True)
+
+    objects = EffectQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["run_id", "seq"], name="effect_of_run"),
+            models.Index(fields=["run_id"], condition=OPEN, name="effect_open"),
+        ]
+        constraints = [
+            models.CheckConstraint(condition=Q(state__in=EffectState.values), name="effect_state"),
+            models.CheckConstraint(
+                condition=Q(owed=False) | Q(state=EffectState.NOT_APPLIED), name="effect_owed_is_not_applied"
+            ),
+            models.CheckConstraint(
+                condition=~Q(state=EffectState.UNKNOWN)
+                | Q(settles_at__isnull=False, unknown_at__isnull=False),
+                name="effect_unknown_settles",
+            ),
+            models.CheckConstraint(
+                condition=Q(undone_at=None) | Q(state=EffectState.APPLIED), name="effect_undone_was_applied"
+            ),
+        ]
+
+    @property
+    def title(self) -> str:
+        """What a person calls it."""
+        return printable(self.summary, 300) or self.label
+
+    @property
+    def key_expires_at(self) -> datetime | None:
+        if self.idempotent_seconds is None or self.key_first_sent_at is None:
+            return None
+        return self.key_first_sent_at + timedelta(seconds=self.idempotent_seconds)
+
+
+class Attempt(Tracked):
+    effect = models.ForeignKey(Effect, models.CASCADE, related_name="attempts", db_index=False)
+    number = models.PositiveIntegerField()
+    run_id = models.UUIDField()
+    epoch = models.PositiveIntegerField()
+    idempotency_key = models.UUIDField()
+    sent_at = models.DateTimeField()
+
+    outcome = models.CharField(max_length=12, choices=EffectState, default=EffectState.STARTED)
+    witness = models.CharField(max_length=10, choices=Witness, blank=True)
+    error = TextColumn[str](default="")
+    ended_at = models.DateTimeField(null=True)
+    # Where a refusal fell in the run's history, and the last epoch whose code has met it.
+    refused_seq = models.PositiveBigIntegerField(null=True)
+    refusal_epoch = models.PositiveIntegerField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["effect", "number"], name="attempt_number"),
+            models.UniqueConstraint(
+                fields=["effect"], condition=Q(outcome=EffectState.STARTED), name="attempt_one_in_flight"
+            ),
+        ]
+
+
+class Share(models.Model):
+    """A run asked for a project-wide effect, and is bound by its fate whoever sends it."""
+
+    effect = models.ForeignKey(Effect, models.CASCADE, related_name="shares")
+    run_id = models.UUIDField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run_id", "effect"], name="share_once")]

@@ -1,0 +1,133 @@
+"""Writes premises. The caller holds the run's lock and owns the transaction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from core.payloads import NULL, Payload
+from core.text import fingerprint
+from effects import changes, checks, divergence
+from effects.checks import CheckSpec
+from effects.models import Check, Effect, Premise
+from effects.words import OnChange
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """A premise as an agent reports it."""
+
+    name: str
+    key: list[str]
+    value: Payload
+    request: Payload = NULL
+    watch: Sequence[str] = ()
+    resource: str = ""
+    on_change: str = OnChange.HOLD
+    check: CheckSpec = field(default_factory=CheckSpec)
+    refresh: bool = False
+    age_seconds: float = 0
+
+    @property
+    def identity(self) -> str:
+        return fingerprint(self.name, self.key)
+
+
+def of_run(run_id: UUID) -> list[Premise]:
+    return list(
+        Premise.objects.filter(run_id=run_id).defer("request", "value", "baseline", "latest").order_by("seq")
+    )
+
+
+def record(premise: Premise, reading: Reading, *, seq: int, now: datetime) -> None:
+    """Take a first reading, or one that the code asked to replace the last."""
+    read_at = now - timedelta(seconds=reading.age_seconds)
+    premise.identity, premise.name, premise.key = reading.identity, reading.name, reading.key
+    premise.request, premise.watch, premise.on_change = (
+        reading.request,
+        list(reading.watch),
+        reading.on_change,
+    )
+    premise.resource = reading.resource
+    premise.resource_digest = changes.resource_digest(premise.project_id, reading.resource)
+    reading.check.apply_to(premise)
+    premise.seq, premise.read_at = seq, read_at
+    premise.value = premise.baseline = premise.latest = reading.value
+    premise.differences, premise.own_changes, premise.adopts_next = {}, [], False
+    # A change made while the value was on its way here may be missing from it.
+    premise.accepted_change = premise.noticed_change = changes.last_number(
+        premise.resource_digest, until=read_at
+    )
+    _note_checked(premise, read_at, now)
+
+
+def observe(premise: Premise, value: Payload, *, looked_at: datetime, now: datetime) -> None:
+    """Take what a check saw."""
+    premise.latest = value
+    if premise.adopts_next or premise.baseline is None:
+        premise.value = premise.baseline = value
+    found = divergence.differences(premise.baseline.load(), value.load(), premise.watch)
+    if premise.own_changes and not divergence.without(found, premise.own_changes):
+        premise.baseline, premise.own_changes, found = value, [], {}
+    premise.differences, premise.adopts_next = found, False
+    _note_checked(premise, looked_at, now)
+
+
+def note_failure(
+    premise: Premise, now: datetime, *, longest: timedelta, retry_after: timedelta | None
+) -> None:
+    checks.note_failure(premise, now, longest=longest, retry_after=retry_after)
+    premise.failing_since_at = premise.failing_since_at or now
+    premise.stale &= not premise.excused
+    premise.save_changes()
+
+
+def doubt(premises: Sequence[Premise], now: datetime) -> None:
+    """Ask for a new look. Any that is under way began too early to count."""
+    for premise in premises:
+        premise.stale = True
+        premise.save_changes()
+    if premises:
+        checks.withdraw(Check.objects.filter(premise__in=premises), now)
+
+
+def note_interruption(run_id: UUID, now: datetime) -> None:
+    premises = of_run(run_id)
+    for premise in premises:
+        if premise.excused:
+            premise.excused, premise.failing_since_at = False, None
+    doubt(premises, now)
+
+
+def note_own_effect(run_id: UUID, effect: Effect, now: datetime) -> None:
+    """The run's effect was applied, so the fields that it changes need a new baseline."""
+    touched = []
+    for premise in of_run(run_id) if effect.changes else ():
+        if masks := divergence.masks_of(effect.changes, effect.resource, premise.resource):
+            premise.own_changes = sorted({*premise.own_changes, *masks})
+            touched.append(premise)
+    doubt(touched, now)
+
+
+def accept(premise: Premise, *, replan: bool) -> None:
+    """Compare with what was last seen from now on. With `replan`, give that to the code as well."""
+    if replan:
+        # Told only that its resource changed, the run has no new value yet.
+        premise.value, premise.adopts_next = premise.latest, premise.stale and not premise.differences
+    premise.baseline, premise.differences = premise.latest, {}
+    premise.accepted_change = premise.noticed_change
+    if not premise.stale:
+        premise.own_changes = []
+    premise.save_changes()
+
+
+def excuse(premise: Premise, now: datetime) -> None:
+    premise.excused, premise.stale, premise.tried_at = True, False, now
+    premise.save_changes()
+
+
+def _note_checked(premise: Premise, looked_at: datetime, now: datetime) -> None:
+    checks.note_answer(premise, now)
+    premise.checked_at, premise.stale = looked_at, False
+    premise.failing_since_at, premise.excused = None, False
+    premise.save_changes()

@@ -1,0 +1,9 @@
+"""The gate: a run's facts and the time go in; findings and wanted checks come out. Pure.
+
+The sweep, every claim, intent and completion, and every decision call `judge`, so they cannot disagree.
+"""
+
+from runs.gate.facts import Ask, Cause, EffectFacts, PremiseFacts, RunFacts, Verdict
+from runs.gate.judge import judge
+
+__all__ = ["Ask", "Cause", "EffectFacts", "PremiseFacts", "RunFacts", "Verdict", "judge"]

@@ -1,0 +1,88 @@
+"""What the gate makes of a run's effects."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from core.text import fingerprint, spoken
+from effects import divergence
+from effects.checks import Want
+from effects.rules import Doubt, Move, next_move
+from effects.words import CheckKind, EffectState
+from runs.gate.facts import Ask, Cause, EffectFacts, RunFacts, Verdict
+from runs.words import FINISHED, Code, Status
+
+# Another run settles a shared effect and then nudges this one. This is for when that nudge is lost.
+SHARED_REVIEW = timedelta(seconds=30)
+
+
+def judge_effect(effect: EffectFacts, run: RunFacts, now: datetime, ask: Ask, verdict: Verdict) -> None:
+    doubt = effect.doubt and _narrowed(effect, effect.doubt, run)
+    move = next_move(effect.state, doubt, now, in_flight=effect.in_flight, check_wait=run.policy.check_wait)
+    if run.status in FINISHED and move is Move.LOOK_UP:
+        move = Move.ESCALATE
+    verdict.moves[effect.id] = move
+
+    if doubt:
+        verdict.unsettled.append(effect.id)
+        verdict.evidence.append([effect.id, effect.attempt_count, doubt.settles_at, now >= doubt.settles_at])
+        if move is not Move.WAIT:
+            _judge_doubt(effect, doubt, move, run, now, verdict)
+    elif effect.state == EffectState.STARTED and (effect.sent_by_another_run or ask is Ask.COMPLETE):
+        verdict.unsettled.append(effect.id)
+    elif effect.owed:
+        verdict.evidence.append([effect.id, effect.attempt_count])
+        if ask is Ask.COMPLETE:
+            message = f"The run tried to finish without “{effect.title}”, which never happened."
+            verdict.causes.append(
+                Cause(Code.EFFECT_DROPPED, message, fingerprint(effect.attempt_count), effect.id)
+            )
+    # The worker that made the call still has the real result. Only a replay lacks it.
+    elif effect.result_missing and run.status not in (Status.RUNNING, *FINISHED):
+        verdict.causes.append(result_missing(effect.id, effect.title))
+
+    if effect.project_wide and effect.id in verdict.unsettled:
+        verdict.turning_points.append(now + SHARED_REVIEW)
+
+
+def result_missing(effect_id: UUID, title: str) -> Cause:
+    return Cause(
+        Code.RESULT_MISSING, f"“{title}” happened, but its result could not be stored.", "", effect_id
+    )
+
+
+def _narrowed(effect: EffectFacts, doubt: Doubt, run: RunFacts) -> Doubt:
+    # A field that the effect changes has moved. If that was somebody else, a resend would overwrite their edit.
+    contested = doubt.can_look_up and any(
+        divergence.without(p.differences, divergence.masks_of(effect.changes, effect.resource, p.resource))
+        != p.differences
+        for p in run.premises
+    )
+    return replace(doubt, resend_until=None) if contested or run.status in FINISHED else doubt
+
+
+def _judge_doubt(
+    effect: EffectFacts, doubt: Doubt, move: Move, run: RunFacts, now: datetime, verdict: Verdict
+) -> None:
+    verdict.turning_points.append(doubt.settles_at)
+    if doubt.resend_until:
+        verdict.turning_points.append(doubt.resend_until)
+    if doubt.can_look_up:
+        verdict.turning_points.append(doubt.answer_due_at() + run.policy.check_wait)
+        verdict.wants.append(
+            Want(
+                kind=CheckKind.EFFECT,
+                subject_id=effect.id,
+                name=effect.name,
+                by=effect.check_by,
+                due_at=effect.retry_at or doubt.answer_due_at(),
+                blocking=move is not Move.RESEND,
+                failing=effect.retry_at is not None,
+                void_before=doubt.settles_at if now >= doubt.settles_at else doubt.unknown_at,
+            )
+        )
+    if move is Move.ESCALATE:
+        message = f"“{effect.title}” may or may not have happened."
+        if doubt.can_look_up and run.status not in FINISHED:
+            message += f" Its look-up gave no answer within {spoken(run.policy.check_wait)}."
+        verdict.causes.append(Cause(Code.EFFECT_UNKNOWN, message, effect_id=effect.id))

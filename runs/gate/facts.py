@@ -1,0 +1,125 @@
+"""What the gate is told, and what it answers."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+from uuid import UUID
+
+from effects.checks import Want
+from effects.rules import Doubt, Move
+from effects.words import EffectState
+from runs.policy import Policy
+from runs.words import Code, Status
+
+
+class Ask(Enum):
+    """What a worker wants to do next."""
+
+    NOTHING = auto()
+    CLAIM = auto()
+    REPLAY = auto()
+    SEND = auto()
+    COMPLETE = auto()
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A finding, before it is a row."""
+
+    code: Code
+    message: str
+    fingerprint: str = ""
+    effect_id: UUID | None = None
+    premise_id: UUID | None = None
+
+    @property
+    def subject(self) -> str:
+        return str(self.effect_id or self.premise_id or "")
+
+    @property
+    def terms(self) -> tuple[str, str, str]:
+        """What an approval has to name in order to cover it."""
+        return self.code.value, self.subject, self.fingerprint
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffectFacts:
+    id: UUID
+    name: str
+    title: str
+    state: EffectState
+    in_flight: bool
+    sent_by_another_run: bool
+    project_wide: bool
+    owed: bool
+    result_missing: bool
+    attempt_count: int
+    resource: str
+    changes: tuple[str, ...]
+    check_by: str
+    retry_at: datetime | None
+    doubt: Doubt | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PremiseFacts:
+    id: UUID
+    name: str
+    label: str
+    resource: str
+    replans: bool
+    differences: dict[str, str]
+    own_changes: tuple[str, ...]
+    # The number of the latest change that someone else made to its resource, or 0.
+    foreign_change: int
+    check_by: str
+    checked_at: datetime
+    tried_at: datetime | None
+    retry_at: datetime | None
+    failing_since_at: datetime | None
+    stale: bool
+    excused: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFacts:
+    status: Status
+    epoch: int
+    policy: Policy
+    expires_at: datetime
+    lease_ends_at: datetime | None
+    waiting_since_at: datetime
+    restart_at: datetime
+    barren_claims: int
+    # Only effects that are not yet settled for good.
+    effects: tuple[EffectFacts, ...] = ()
+    premises: tuple[PremiseFacts, ...] = ()
+    # Open findings that only a person clears, and the terms of those that a person approved.
+    standing: tuple[Cause, ...] = ()
+    approved: frozenset[tuple[str, str, str]] = frozenset()
+
+
+@dataclass
+class Verdict:
+    status: Status
+    # Past its limit, or nearly.
+    expired: bool = False
+    expiring: bool = False
+    causes: list[Cause] = field(default_factory=list)
+    wants: list[Want] = field(default_factory=list)
+    moves: dict[UUID, Move] = field(default_factory=dict)
+    # Effects that stop this run from sending any other.
+    unsettled: list[UUID] = field(default_factory=list)
+    replans: list[UUID] = field(default_factory=list)
+    # Moments at which time alone can change the answer.
+    turning_points: list[datetime] = field(default_factory=list)
+    # Everything that a person's decision rests on, as material for the evidence token.
+    evidence: list[object] = field(default_factory=list)
+
+    @property
+    def resends(self) -> list[UUID]:
+        return [effect_id for effect_id, move in self.moves.items() if move is Move.RESEND]
+
+    @property
+    def blocking_wants(self) -> list[Want]:
+        return [want for want in self.wants if want.blocking]

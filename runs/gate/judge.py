@@ -1,0 +1,74 @@
+"""Puts the verdict together, and names the status that follows from it."""
+
+from datetime import datetime
+
+from core.text import counted, spoken
+from effects.rules import Move
+from effects.words import CheckBy, CheckKind
+from runs.gate.effects import judge_effect
+from runs.gate.facts import Ask, Cause, RunFacts, Verdict
+from runs.gate.premises import judge_premise
+from runs.words import FINISHED, Code, Status
+
+
+def judge(run: RunFacts, now: datetime, ask: Ask = Ask.NOTHING) -> Verdict:
+    verdict = Verdict(status=run.status)
+    for effect in run.effects:
+        judge_effect(effect, run, now, ask, verdict)
+    if run.status not in FINISHED:
+        for premise in run.premises:
+            judge_premise(premise, run, now, ask, verdict)
+        _judge_limits(run, now, verdict)
+    verdict.causes = [*run.standing, *(cause for cause in verdict.causes if cause.terms not in run.approved)]
+    verdict.status = _status(run, ask, verdict)
+    verdict.evidence += [verdict.status, run.epoch, sorted(cause.terms for cause in verdict.causes)]
+    # After the evidence: it blocks nothing, so it should not void a decision that is being made.
+    _judge_absence(run, now, verdict)
+    verdict.turning_points = [moment for moment in verdict.turning_points if moment > now]
+    return verdict
+
+
+def _judge_limits(run: RunFacts, now: datetime, verdict: Verdict) -> None:
+    warn_at = run.expires_at - run.policy.warning
+    verdict.expired, verdict.expiring = now >= run.expires_at, now >= warn_at
+    verdict.turning_points += [run.expires_at, warn_at]
+    if run.lease_ends_at:
+        verdict.turning_points.append(run.lease_ends_at)
+    elif run.barren_claims >= run.policy.max_resumes:
+        message = f"The run was started {counted(run.barren_claims, 'time')} in a row and made no progress."
+        verdict.causes.append(Cause(Code.CRASH_LOOP, message, str(run.epoch)))
+
+
+def _status(run: RunFacts, ask: Ask, verdict: Verdict) -> Status:
+    if run.status in FINISHED:
+        return run.status
+    # Between requests a live worker keeps its lease: it may yet report what settles the matter.
+    if run.status == Status.RUNNING:
+        return Status.HELD if verdict.causes and ask is not Ask.NOTHING else Status.RUNNING
+    if verdict.causes:
+        return Status.HELD
+    if any(verdict.moves[effect_id] is not Move.RESEND for effect_id in verdict.unsettled):
+        return Status.INTERRUPTED
+    # A ready run's premises are checked again at the claim, so their ageing does not take its clearance away.
+    unchecked = any(want.kind == CheckKind.PREMISE for want in verdict.blocking_wants)
+    return Status.INTERRUPTED if unchecked and run.status != Status.READY else Status.READY
+
+
+def _judge_absence(run: RunFacts, now: datetime, verdict: Verdict) -> None:
+    since = run.waiting_since_at if verdict.status == run.status else now
+    if verdict.status == Status.READY:
+        needed_at, task = [run.restart_at], "continue the run"
+    elif verdict.status == Status.INTERRUPTED:
+        unanswered = [
+            want for want in verdict.blocking_wants if want.by == CheckBy.AGENT and not want.failing
+        ]
+        needed_at = [since if want.kind == CheckKind.PREMISE else want.due_at for want in unanswered]
+        task = "answer the run's checks"
+    else:
+        return
+    if needed_at:
+        limit = max(since, min(needed_at)) + run.policy.check_wait
+        verdict.turning_points.append(limit)
+        if now >= limit:
+            message = f"No worker came to {task} within {spoken(run.policy.check_wait)}."
+            verdict.causes.append(Cause(Code.UNCLAIMED, message))

@@ -1,0 +1,57 @@
+import uuid
+
+from django.db import models
+from django.db.models import Q
+
+from core.columns import PayloadColumn, TextColumn
+from core.models import Operator, Project
+from core.payloads import Payload
+from core.tracked import Tracked
+from effects.models import Effect, Premise
+from runs.models.run import Run
+from runs.words import Closure, Code
+
+
+class Finding(Tracked):
+    """One reason why a run needs attention. While it is open, it is also an escalation."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="findings")
+    code = models.CharField(max_length=30, choices=Code)
+    message = models.TextField()
+    # The id of its effect or premise, or empty.
+    subject = models.CharField(max_length=36, blank=True)
+    effect = models.ForeignKey(Effect, models.CASCADE, null=True, related_name="+")
+    premise = models.ForeignKey(Premise, models.CASCADE, null=True, related_name="+")
+    # Exactly what was found. An approval covers this and nothing else.
+    fingerprint = models.CharField(max_length=32, blank=True)
+    # The values that the agent asked for, where those are what is in question.
+    payload = PayloadColumn[Payload | None](null=True)
+
+    opened_at = models.DateTimeField()
+    closed_at = models.DateTimeField(null=True)
+    closure = models.CharField(max_length=12, choices=Closure, blank=True)
+    closed_by = models.CharField(max_length=200, blank=True)
+    note = TextColumn[str](default="")
+
+    assignee = models.ForeignKey(Operator, models.SET_NULL, null=True, related_name="+")
+    snoozed_to_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project", "opened_at"], condition=Q(closed_at=None), name="finding_open")
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["run", "code", "subject"], condition=Q(closed_at=None), name="finding_one_open"
+            ),
+            models.CheckConstraint(
+                condition=Q(closed_at=None, closure="") | (Q(closed_at__isnull=False) & ~Q(closure="")),
+                name="finding_closure",
+            ),
+        ]
+
+    @property
+    def blocks(self) -> bool:
+        return self.code != Code.UNCLAIMED

@@ -1,0 +1,59 @@
+"""What a run writes down as it goes."""
+
+from typing import Any
+
+from django.db import models
+
+from core.columns import DataColumn, PayloadColumn, TextColumn
+from core.payloads import Payload
+from runs.models.run import Run
+from runs.words import Kind
+
+
+class Event(models.Model):
+    """One line of a run's history. Only `payload` may hold an agent's data, so that it can be erased."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False)
+    seq = models.PositiveBigIntegerField()
+    kind = models.CharField(max_length=30, choices=Kind)
+    at = models.DateTimeField()
+    epoch = models.PositiveIntegerField()
+    # The operator's name; empty for the agent and for Safepoint itself.
+    actor = models.CharField(max_length=200, blank=True)
+    data = DataColumn[dict[str, Any]](default=dict)
+    payload = PayloadColumn[Payload | None](null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "seq"], name="event_seq")]
+        indexes = [models.Index(fields=["-at"], condition=~models.Q(actor=""), name="event_by_people")]
+
+
+class Checkpoint(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", db_index=False)
+    seq = models.PositiveBigIntegerField()
+    state = PayloadColumn[Payload]()
+    position = PayloadColumn[Payload | None](null=True)
+    digest = models.CharField(max_length=32)
+    created_at = models.DateTimeField()
+    # The event at which a replan set it aside.
+    aside_seq = models.PositiveBigIntegerField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "seq"], name="checkpoint_seq")]
+
+
+class Step(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
+    seq = models.PositiveBigIntegerField()
+    key = TextColumn[str]()
+    key_digest = models.CharField(max_length=32)
+    result = PayloadColumn[Payload | None](null=True)
+    aside_seq = models.PositiveBigIntegerField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["run", "seq"], name="step_of_run")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["run", "key_digest"], condition=models.Q(aside_seq=None), name="step_key"
+            )
+        ]

@@ -1,0 +1,132 @@
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from core.columns import DataColumn, PayloadColumn, TextColumn
+from core.models import Agent, Membership, Project
+from core.payloads import Payload
+from core.text import fingerprint
+from core.tracked import Tracked
+from effects.models import Effect
+from effects.models.ledger import EffectQuerySet
+from runs.policy import Policy
+from runs.words import FINISHED, Status
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def visible_to(self, caller: Agent | Membership) -> "RunQuerySet":
+        """An agent sees its own runs; a person sees their project's."""
+        return (
+            self.filter(agent=caller) if isinstance(caller, Agent) else self.filter(project=caller.project_id)
+        )
+
+
+class Run(Tracked):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="runs", db_index=False)
+    key = models.TextField()
+    # PostgreSQL cannot index a long key itself.
+    key_digest = models.CharField(max_length=32)
+    title = models.TextField(blank=True)
+    labels = DataColumn[dict[str, str] | list[str]](default=dict)
+    policy_fields = models.JSONField(default=dict)
+    input = PayloadColumn[Payload | None](null=True)
+    result = PayloadColumn[Payload | None](null=True)
+    error = TextColumn[str](default="")
+    undoes = models.OneToOneField(Effect, models.CASCADE, null=True, related_name="+")
+
+    # The code that claimed it last: its function, version and effects.
+    entry = models.CharField(max_length=300, blank=True)
+    version = models.CharField(max_length=200, blank=True)
+    declared_effects = DataColumn[list[str]](default=list)
+
+    status = models.CharField(max_length=12, choices=Status)
+    epoch = models.PositiveIntegerField(default=0)
+    holder = models.CharField(max_length=200, blank=True)
+    heartbeat_at = models.DateTimeField(null=True)
+    lease_expires_at = models.DateTimeField(null=True)
+
+    # The last event, and the last one at which the code itself went forward.
+    seq = models.PositiveBigIntegerField(default=0)
+    moved_seq = models.PositiveBigIntegerField(default=0)
+    checkpoint_digest = models.CharField(max_length=32, blank=True)
+    barren_claims = models.PositiveIntegerField(default=0)
+    has_shares = models.BooleanField(default=False)
+    # The send for which premises are being read again, when an effect asks for that every time.
+    fresh_for = models.CharField(max_length=32, blank=True)
+
+    facts_digest = models.CharField(max_length=32, blank=True)
+    # Counts sends, outcomes and decisions, each of which makes what an operator saw out of date.
+    revision = models.PositiveBigIntegerField(default=0)
+
+    created_at = models.DateTimeField()
+    progress_at = models.DateTimeField()
+    # Since when nobody has come for it, and the earliest that a worker should.
+    waiting_since_at = models.DateTimeField()
+    restart_at = models.DateTimeField()
+    extended_to_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField()
+    warned_at = models.DateTimeField(null=True)
+    # When the gate's answer can next change with nothing but time.
+    due_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    acknowledged_at = models.DateTimeField(null=True)
+    prune_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["project", "-created_at"], name="run_newest"),
+            models.Index(fields=["project", "status", "-created_at"], name="run_by_status"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(fields=["prune_at"], condition=Q(prune_at__isnull=False), name="run_to_prune"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["key_digest", "agent"], name="run_key"),
+            models.CheckConstraint(condition=Q(status__in=Status.values), name="run_status"),
+            models.CheckConstraint(
+                condition=Q(status=Status.RUNNING, lease_expires_at__isnull=False)
+                | (~Q(status=Status.RUNNING) & Q(lease_expires_at=None)),
+                name="run_leased_while_running",
+            ),
+            models.CheckConstraint(
+                condition=Q(status__in=FINISHED, finished_at__isnull=False)
+                | (~Q(status__in=FINISHED) & Q(finished_at=None, due_at__isnull=False)),
+                name="run_finished_or_due",
+            ),
+        ]
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(**self.policy_fields)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status in FINISHED
+
+    @property
+    def evidence(self) -> str:
+        return fingerprint(self.id, self.facts_digest, self.revision)
+
+    @property
+    def url(self) -> str:
+        return f"{settings.PUBLIC_URL}/runs/{self.id}"
+
+    @property
+    def effects(self) -> EffectQuerySet:
+        return Effect.objects.of_run(self.id, shares=self.has_shares)
+
+
+class Label(models.Model):
+    """One of a run's labels, as `name=value` or a bare word, so that runs can be found by it."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="label_rows")
+    text = models.CharField(max_length=401)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["text", "run"], name="label_once")]

@@ -1,0 +1,58 @@
+"""A run's limits, and the times that follow from them. Pure."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+DAY_SECONDS = 86400
+LONGEST_BACKOFF = timedelta(minutes=5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    lease_seconds: float = 30
+    max_idle_seconds: float = 3 * DAY_SECONDS
+    max_age_seconds: float = 30 * DAY_SECONDS
+    fresh_seconds: float = 60
+    recheck_seconds: float = 300
+    check_wait_seconds: float = 300
+    max_resumes: int = 5
+    auto_resume: bool = True
+    on_version_change: str = "continue"
+    keep_checkpoints_seconds: float = 30 * DAY_SECONDS
+
+    @property
+    def lease(self) -> timedelta:
+        return timedelta(seconds=self.lease_seconds)
+
+    @property
+    def fresh(self) -> timedelta:
+        return timedelta(seconds=self.fresh_seconds)
+
+    @property
+    def recheck(self) -> timedelta:
+        return timedelta(seconds=self.recheck_seconds)
+
+    @property
+    def check_wait(self) -> timedelta:
+        return timedelta(seconds=self.check_wait_seconds)
+
+    @property
+    def warning(self) -> timedelta:
+        """How long before its limit people are warned about a run."""
+        return timedelta(seconds=min(self.max_idle_seconds / 4, self.max_age_seconds / 4, DAY_SECONDS))
+
+    def expires_at(
+        self, *, created_at: datetime, progress_at: datetime, extended_to: datetime | None
+    ) -> datetime:
+        limit = min(
+            progress_at + timedelta(seconds=self.max_idle_seconds),
+            created_at + timedelta(seconds=self.max_age_seconds),
+        )
+        return max(limit, extended_to or limit)
+
+
+def backoff(barren_claims: int) -> timedelta:
+    """How long a worker leaves a run alone after that many claims in a row made no progress."""
+    if barren_claims == 0:
+        return timedelta()
+    return min(timedelta(seconds=2 ** min(barren_claims - 1, 20)), LONGEST_BACKOFF)

@@ -1,0 +1,106 @@
+"""The closed sets of words that rules, tables, the API and the console share."""
+
+from django.db.models import TextChoices
+
+
+class Status(TextChoices):
+    RUNNING = "running"
+    INTERRUPTED = "interrupted"
+    HELD = "held"
+    READY = "ready"
+    COMPLETED = "completed"
+    ABANDONED = "abandoned"
+
+
+FINISHED = (Status.COMPLETED, Status.ABANDONED)
+
+
+class Code(TextChoices):
+    """Why a run needs attention."""
+
+    EFFECT_UNKNOWN = "effect_unknown"
+    EFFECT_MISMATCH = "effect_mismatch"
+    EFFECT_DROPPED = "effect_dropped"
+    EFFECT_CONTRADICTED = "effect_contradicted"
+    RESULT_MISSING = "result_missing"
+    PREMISE_CHANGED = "premise_changed"
+    PREMISE_UNCHECKED = "premise_unchecked"
+    VERSION_CHANGED = "version_changed"
+    CRASH_LOOP = "crash_loop"
+    APPROVAL_NEEDED = "approval_needed"
+    OPERATOR_HOLD = "operator_hold"
+    UNCLAIMED = "unclaimed"
+
+
+# These follow from the facts, and clear when the facts do. The rest mark an event, and only a person clears them.
+DERIVED = frozenset(
+    {
+        Code.EFFECT_UNKNOWN,
+        Code.RESULT_MISSING,
+        Code.PREMISE_CHANGED,
+        Code.PREMISE_UNCHECKED,
+        Code.CRASH_LOOP,
+        Code.UNCLAIMED,
+    }
+)
+APPROVABLE = frozenset(Code) - {Code.EFFECT_UNKNOWN, Code.OPERATOR_HOLD, Code.UNCLAIMED}
+
+
+class Closure(TextChoices):
+    """How a finding ended."""
+
+    CLEARED = "cleared"
+    RESOLVED = "resolved"
+    APPROVED = "approved"
+    REFUSED = "refused"
+    RESUMED = "resumed"
+    RUN_ENDED = "run_ended"
+
+
+class Interruption(TextChoices):
+    """Why a lease ended before its run did."""
+
+    LAPSED = "lapsed"
+    RELEASED = "released"
+    HELD = "held"
+    APPROVAL = "approval"
+    REPLANNED = "replanned"
+    ABANDONED = "abandoned"
+
+
+class Kind(TextChoices):
+    """What an event in a run's history records."""
+
+    STARTED = "started"
+    CLAIMED = "claimed"
+    INTERRUPTED = "interrupted"
+    STATUS_CHANGED = "status_changed"
+    COMPLETED = "completed"
+    ABANDONED = "abandoned"
+    EXPIRY_WARNED = "expiry_warned"
+    CHECKPOINT = "checkpoint"
+    STEP = "step"
+    PREMISE_READ = "premise_read"
+    PREMISE_CHECKED = "premise_checked"
+    REPLANNED = "replanned"
+    EFFECT_STARTED = "effect_started"
+    EFFECT_OUTCOME = "effect_outcome"
+    EFFECT_SKIPPED = "effect_skipped"
+    EFFECT_REFUSED = "effect_refused"
+    EFFECT_CHECKED = "effect_checked"
+    EFFECT_UNDONE = "effect_undone"
+    FINDING_OPENED = "finding_opened"
+    FINDING_CLOSED = "finding_closed"
+    RESOLVED = "resolved"
+    APPROVED = "approved"
+    REFUSED = "refused"
+    REVERIFIED = "reverified"
+    RESUMED = "resumed"
+    HOLD_PLACED = "hold_placed"
+    EXTENDED = "extended"
+    ACKNOWLEDGED = "acknowledged"
+    UNDO_ORDERED = "undo_ordered"
+    TICKED_OFF = "ticked_off"
+    NOTED = "noted"
+    PRUNED = "pruned"
+    ERASED = "erased"
