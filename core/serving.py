@@ -3,13 +3,17 @@
 import contextlib
 import multiprocessing
 import resource
-from collections.abc import Callable
-from typing import Any
+from importlib import import_module
+from wsgiref.types import WSGIApplication
 
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+from django.db import connection
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
+from core.draining import drained
 from core.supervisor import exit_after
 
 # Each holds a database connection.
@@ -38,21 +42,18 @@ def serve(ip: str, port: int) -> None:
     server.serve(target_loader=_load_in_worker, wrap_loader=False)
 
 
-def _load_in_worker() -> Callable[..., Any]:
+def _load_in_worker() -> WSGIApplication:
     if parent := multiprocessing.parent_process():
         exit_after(parent.join)
-    # Where workers are spawned rather than forked, Django is not set up until the first of these imports.
-    from core.wsgi import application  # isort: skip
+    # Where workers are spawned rather than forked, Django is not set up yet, and models cannot be imported.
+    application = get_wsgi_application()
     from core.uptime import start_api_pulse
 
-    from django.db import connection  # isort: skip
-    from django.urls import get_resolver
-
     # Import every view now, so that the first agent after a restart does not wait for it.
-    get_resolver().url_patterns  # noqa: B018
+    import_module(settings.ROOT_URLCONF)
     start_api_pulse()
     connection.close()
-    return application
+    return drained(application)
 
 
 def _allow_open_files(wanted: int) -> None:
