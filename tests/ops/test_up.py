@@ -39,7 +39,8 @@ def parts(server: Server) -> dict[str, int]:
         for p in everyone
         if p.parent == server.process.pid
     }
-    return found | {"web worker": p.pid for p in everyone if p.parent == found.get("serve-web")}
+    workers = [p.pid for p in everyone if p.parent == found.get("serve-web")]
+    return found | ({"web worker": max(workers)} if workers else {})
 
 
 def is_healthy(server: Server) -> bool:
