@@ -105,21 +105,25 @@ class Api:
         status, body = response.status, _json_object(response.body)
         if body is not None and 200 <= status < 300:
             return Reply(None, body)
-        if body is None or "code" not in body:
-            moved = f", a redirect to {response.location}," if response.location else ","
-            raise ApiError(
-                f"{self.transport.url} answered {status}{moved} which is not Safepoint's answer. "
-                "Check SAFEPOINT_URL and any proxy in between.",
-                status=status,
-            )
+        if body is None or not isinstance(body.get("code"), str):
+            raise self.foreign_answer(status, response.location)
         if status == 409:
             return Reply(body["code"], body)
         raise refusal(body, status)
 
+    def foreign_answer(self, status: int, location: str | None = None) -> ApiError:
+        moved = f", a redirect to {location}," if location else ","
+        return ApiError(
+            f"{self.transport.url} answered {status}{moved} which is not Safepoint's answer. "
+            "Check SAFEPOINT_URL and any proxy in between.",
+            status=status,
+        )
+
 
 def refusal(problem: Json, status: int = 409) -> ApiError:
     message = str(problem.get("detail") or problem.get("title") or problem["code"])
-    for name, faults in (problem.get("errors") or {}).items():
+    errors = problem.get("errors")
+    for name, faults in errors.items() if isinstance(errors, dict) else ():
         text = " ".join(map(str, faults)) if isinstance(faults, list) else str(faults)
         if text not in message:
             message += f" {name}: {text}"

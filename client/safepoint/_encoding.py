@@ -113,6 +113,8 @@ class _Encoder:
             return dict(zip(value, self._each(value.items(), depth + 1), strict=True))
         keys = self._each(enumerate(value), depth + 3)
         items = self._each(value.items(), depth + 3)
+        if len({json.dumps(key) for key in keys}) < len(keys):
+            raise _Refused("two of its keys would be stored alike, so one would be lost")
         if TAG not in keys and all(type(key) is str for key in keys):
             return dict(zip(keys, items, strict=True))
         return _tagged("dict", [list(pair) for pair in zip(keys, items, strict=True)])

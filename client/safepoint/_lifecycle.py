@@ -80,6 +80,8 @@ class Claim:
                 raise Busy(f"Run {key!r} was taken by another worker.", url=run.get("url"))
             await waiter.clear(reply, run.get("policy", {}).get("lease_seconds", 0))
             request = post("/runs/claim", body, once=True)
+        if "epoch" not in reply.body:
+            raise self.api.foreign_answer(200)
         return reply.body
 
 

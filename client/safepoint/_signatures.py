@@ -11,6 +11,7 @@ from safepoint import _drivers, _hints, _options
 from safepoint._decoding import decode
 from safepoint._encoding import encode
 from safepoint._errors import DecodeError, UsageError, error_text
+from safepoint._tags import pairs_of
 
 Arguments = dict[str, Any]
 
@@ -66,10 +67,10 @@ class Function:
 
     def restore(self, stored: Any) -> Arguments:
         """Stored arguments, rebuilt by the parameters' annotations and checked against today's signature."""
-        stored = {} if stored is None else stored
-        if not isinstance(stored, dict):
+        pairs = [] if stored is None else pairs_of(stored)
+        if pairs is None or not all(isinstance(name, str) for name, _ in pairs):
             raise DecodeError(f"The stored arguments of {self.name} are not an object of names and values.")
-        arguments = {name: self._restore_one(name, item) for name, item in stored.items()}
+        arguments = {name: self._restore_one(name, item) for name, item in pairs}
         if not self._rest and (gone := [name for name in arguments if name not in self.parameters]):
             raise DecodeError(f"{self.name} no longer has the parameter {gone[0]!r}, which is stored.")
         for name in self.parameters:

@@ -1,0 +1,186 @@
+"""Connections, retries, TLS and proxies, against servers that misbehave on cue."""
+
+import asyncio
+import base64
+import os
+import ssl
+
+import pytest
+import trustme
+
+import safepoint
+from safepoint._transport import proxy_for
+from tests.client.loopback import HANG_UP, Loopback
+
+OK = (200, {})
+
+
+def answering(*answers, **options):
+    """These answers in turn, and then the last one for ever."""
+    waiting = list(answers)
+    return Loopback(lambda seen: waiting.pop(0) if len(waiting) > 1 else waiting[0], **options)
+
+
+@pytest.fixture(params=["sync", "async"])
+def report(request):
+    if request.param == "sync":
+        return lambda client: client.report_change("order:1")
+    return lambda client: asyncio.run(client.areport_change("order:1"))
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy_settings(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+def test_requests_share_one_connection_and_each_has_its_own_idempotency_key(report):
+    with answering(OK) as stub, safepoint.Client(f"{stub.url}/", "token") as client:
+        report(client)
+        report(client)
+
+    first, second = stub.seen
+    assert (first.path, first.headers["Authorization"]) == ("/api/v1/changes", "Bearer token")
+    assert first.connection is second.connection
+    assert first.headers["Idempotency-Key"] != second.headers["Idempotency-Key"]
+
+
+@pytest.mark.parametrize("retry_seconds", [0, 30])
+def test_a_connection_that_was_closed_while_idle_is_replaced(report, retry_seconds):
+    with answering(OK) as stub, safepoint.Client(stub.url, "t", retry_seconds=retry_seconds) as client:
+        report(client)
+        stub.close_connections()
+        report(client)
+
+    first, second = stub.seen
+    assert first.connection is not second.connection
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        HANG_UP,
+        (502, b"<html>"),
+        (503, {}),
+        (429, {}),
+        (200, b"{", {"Content-Length": 9, "Connection": "close"}),
+    ],
+    ids=["lost reply", "502", "503", "429", "cut short"],
+)
+def test_a_request_with_no_usable_reply_is_sent_again_as_the_same_request(report, failure):
+    with answering(failure, failure, OK) as stub, safepoint.Client(stub.url, "t") as client:
+        report(client)
+
+    assert len(stub.seen) == 3
+    assert len({(seen.headers["Idempotency-Key"], seen.body) for seen in stub.seen}) == 1
+
+
+def test_a_server_that_stays_away_is_unavailable_and_retryable(report):
+    with answering(HANG_UP) as stub, safepoint.Client(stub.url, "t", retry_seconds=0.1) as client:
+        with pytest.raises(safepoint.Unavailable, match=stub.url) as halted:
+            report(client)
+
+        assert halted.value.retryable
+
+
+def test_a_refusal_is_not_retried_and_names_the_field(report):
+    problem = {
+        "code": "invalid",
+        "detail": "The request is not valid.",
+        "errors": {"resource": ["Too long."]},
+    }
+
+    with answering((400, problem)) as stub, safepoint.Client(stub.url, "t") as client:
+        with pytest.raises(safepoint.ApiError, match="resource: Too long") as refused:
+            report(client)
+
+        assert (refused.value.status, refused.value.code, len(stub.seen)) == (400, "invalid", 1)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [(200, b"<html>Welcome</html>"), (404, {"message": "no route"}), (400, {"code": 7, "errors": ["no"]})],
+)
+def test_an_answer_from_something_else_points_at_the_address(answer):
+    with (
+        answering(answer) as stub,
+        safepoint.Client(stub.url, "t") as client,
+        pytest.raises(safepoint.ApiError, match="Check SAFEPOINT_URL"),
+    ):
+        client.report_change("order:1")
+
+
+def test_a_success_from_something_else_does_not_enter_a_run():
+    with (
+        answering((200, {"ok": True})) as stub,
+        safepoint.Client(stub.url, "t") as client,
+        pytest.raises(safepoint.ApiError, match="Check SAFEPOINT_URL"),
+        client.run("ticket"),
+    ):
+        pytest.fail("The run was entered.")
+
+
+def test_a_redirect_is_not_followed_so_the_token_goes_nowhere_else():
+    with answering(OK) as elsewhere, answering((307, b"", {"Location": elsewhere.url})) as stub:
+        with safepoint.Client(stub.url, "t") as client, pytest.raises(safepoint.ApiError, match="a redirect"):
+            client.report_change("order:1")
+
+        assert not elsewhere.seen
+
+
+def test_a_certificate_is_verified_against_the_trusted_authorities(monkeypatch, tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+
+    with answering(OK, tls=tls) as stub, safepoint.Client(stub.url, "t") as client:
+        with pytest.raises(safepoint.Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            client.report_change("order:1")
+        assert not stub.seen
+
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        client.report_change("order:1")
+        assert len(stub.seen) == 1
+
+
+def test_a_request_goes_through_the_proxy_with_its_login(monkeypatch):
+    with answering(OK) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//agent:p%40ss@"))
+        with safepoint.Client("http://safepoint.invalid", "t") as client:
+            client.report_change("order:1")
+
+    [seen] = proxy.seen
+    assert seen.path == "http://safepoint.invalid/api/v1/changes"
+    assert seen.headers["Proxy-Authorization"] == f"Basic {base64.b64encode(b'agent:p@ss').decode()}"
+
+
+def test_https_is_tunnelled_so_the_proxy_never_sees_the_token(monkeypatch):
+    with answering((403, b"")) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        client = safepoint.Client("https://safepoint.invalid", "t", retry_seconds=0)
+        with client, pytest.raises(safepoint.Unavailable, match="403"):
+            client.report_change("order:1")
+
+    [seen] = proxy.seen
+    assert (seen.method, seen.path, seen.headers["Authorization"]) == (
+        "CONNECT",
+        "safepoint.invalid:443",
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("http://safepoint.invalid", "http://proxy.invalid:3128"),
+        ("http://safepoint.inside.invalid:8400", None),
+        ("http://127.0.0.1:8400", None),
+        ("http://localhost:8400", None),
+        ("http://[::1]:8400", None),
+    ],
+)
+def test_loopback_and_no_proxy_hosts_are_reached_directly(monkeypatch, url, expected):
+    monkeypatch.setenv("HTTP_PROXY", "proxy.invalid:3128")
+    monkeypatch.setenv("NO_PROXY", ".inside.invalid")
+
+    assert proxy_for(url) == expected
