@@ -7,12 +7,13 @@ import ipaddress
 import socket
 import sys
 import time
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from core.config import DEFAULT_PORT
 from core.errors import Refusal
 
 # The children of a server that was just killed need a moment to notice, and let go.
@@ -43,7 +44,12 @@ class Address(NamedTuple):
             return False
 
 
-def port_number(text: str) -> int:
+def add_port_option(parser: ArgumentParser) -> None:
+    summary = "the port to listen on; 0 picks a free one (default: %(default)s)"
+    parser.add_argument("--port", type=_port_number, default=DEFAULT_PORT, help=summary)
+
+
+def _port_number(text: str) -> int:
     if not (text.isascii() and text.isdecimal() and len(text) <= 5 and int(text) <= 65535):
         raise ArgumentTypeError("must be a number from 0 to 65535")
     return int(text)

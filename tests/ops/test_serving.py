@@ -63,3 +63,15 @@ def test_idle_keep_alive_connections_starve_nobody(server):
             idle = stack.enter_context(closing(HTTPConnection("127.0.0.1", server.port, timeout=10)))
             idle.request("GET", "/healthz")
             assert answer(idle) == (200, {"status": "ok"})
+
+
+def test_static_files_are_served_with_debug_off(connection):
+    connection.request("GET", "/static/django_htmx/django-htmx.js")
+    script = connection.getresponse()
+    assert (script.status, script.headers.get_content_type()) == (200, "text/javascript")
+    assert script.read()
+
+    connection.request("GET", "/static/missing.js")
+    missing = connection.getresponse()
+    assert missing.status == 404
+    assert b"DEBUG" not in missing.read()

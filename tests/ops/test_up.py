@@ -3,9 +3,7 @@
 import os
 import signal
 import socket
-import subprocess
 import time
-from typing import NamedTuple
 
 import pytest
 
@@ -15,25 +13,8 @@ from tests.support.server import Server, eventually
 pytestmark = pytest.mark.slow
 
 
-class Process(NamedTuple):
-    pid: int
-    parent: int
-    command: str
-
-
-def processes(server: Server) -> list[Process]:
-    """The living members of the server's process group."""
-    listing = subprocess.check_output(["ps", "-ww", "-eo", "pgid=,stat=,pid=,ppid=,args="], text=True)
-    rows = (line.split(maxsplit=4) for line in listing.splitlines())
-    return [
-        Process(int(pid), int(parent), command)
-        for group, state, pid, parent, command in rows
-        if int(group) == server.process.pid and not state.startswith("Z")
-    ]
-
-
 def parts(server: Server) -> dict[str, int]:
-    everyone = processes(server)
+    everyone = server.processes()
     found = {
         p.command.split("-m safepoint ")[1].split()[0]: p.pid
         for p in everyone
@@ -65,7 +46,7 @@ def own():
 
 def test_each_killed_part_comes_back_and_leaves_nothing_behind(own):
     agent, viewer = own.token(agent="bot"), own.token(operator="oncall", role="viewer")
-    size = len(processes(own))
+    size = len(own.processes())
 
     for part in ("web worker", "serve-web", "serve-tasks"):
         victim = parts(own)[part]
@@ -73,7 +54,7 @@ def test_each_killed_part_comes_back_and_leaves_nothing_behind(own):
         eventually(lambda part=part, victim=victim: parts(own).get(part, victim) != victim)
         eventually(lambda: is_healthy(own))
 
-    assert len(processes(own)) == size
+    assert len(own.processes()) == size
     claim(own, agent, "after", lease_seconds=1)
     eventually(lambda: listed(own, viewer, "ready") == ["after"])
 
@@ -81,7 +62,7 @@ def test_each_killed_part_comes_back_and_leaves_nothing_behind(own):
 def test_killing_only_the_supervisor_leaves_no_orphan(own):
     own.process.kill()
 
-    eventually(lambda: processes(own) == [])
+    eventually(lambda: own.processes() == [])
     assert not is_healthy(own)
 
 
@@ -101,7 +82,7 @@ def test_sigterm_and_ctrl_c_stop_everything_quietly(own, send, number):
     send(own.process.pid, number)
 
     assert own.process.wait(30) == 0
-    assert processes(own) == []
+    assert own.processes() == []
     assert len(own.output.splitlines()) == 2, own.output
 
 

@@ -12,7 +12,7 @@ import time
 import uuid
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 from urllib.parse import urlsplit
 
 import psycopg
@@ -35,6 +35,12 @@ def clean_env() -> dict[str, str]:
     """This process's environment, without the test run's own settings."""
     ours = ("SAFEPOINT_", "DJANGO_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    command: str
 
 
 class Server:
@@ -98,6 +104,17 @@ class Server:
         self.url, port, self.sign_in_link = eventually(announcement, 120).groups()
         self.port = int(port)
         self.env.setdefault("SAFEPOINT_URL", self.url)
+
+    def processes(self) -> list[Process]:
+        """The living members of the server's process group."""
+        assert self.process is not None
+        listing = subprocess.check_output(["ps", "-ww", "-eo", "pgid=,stat=,pid=,ppid=,args="], text=True)
+        rows = (line.split(maxsplit=4) for line in listing.splitlines())
+        return [
+            Process(int(pid), int(parent), command)
+            for group, state, pid, parent, command in rows
+            if int(group) == self.process.pid and not state.startswith("Z")
+        ]
 
     def stop(self) -> int:
         """SIGTERM. Returns the exit status."""
