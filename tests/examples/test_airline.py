@@ -58,7 +58,7 @@ def test_recorded_gpt_4o_runs_finish_with_each_write_once(env, tmp_path):
     sample = tmp_path / "sample.jsonl"
     sample.write_text("\n".join(json.dumps(r) for r in records if (r["task_id"], r["trial"]) in chosen))
 
-    assert figures(replay(env, sample)) == ["3 of 3", "5 of 5", "10 of 10", "15"]
+    assert figures(replay(env, sample)) == ["3 of 3", "6 of 6", "10 of 10", "16"]
 
 
 def test_the_count_shows_a_repeated_write_and_a_lost_one():
