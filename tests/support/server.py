@@ -33,7 +33,8 @@ def eventually(look: Callable[[], T | None], seconds: float = 60) -> T:
 
 def clean_env() -> dict[str, str]:
     """This process's environment, without the test run's own settings."""
-    ours = ("SAFEPOINT_", "DJANGO_")
+    # Without cached bytecode, each of the many processes that tests start takes several times as long.
+    ours = ("SAFEPOINT_", "DJANGO_", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
 
 
