@@ -15,6 +15,10 @@ class Invalid(Refusal):
         self.field = field
 
 
+class NotFound(Refusal):
+    """There is no such thing, or it is not the caller's to see."""
+
+
 class Conflict(Refusal):
     """The input is fine, but the facts stand against it. What was learned on the way is still committed."""
 

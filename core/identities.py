@@ -27,7 +27,7 @@ def ensure_agent(name: str, project: Project) -> Agent:
 
 
 def ensure_operator(name: str, project: Project, role: Role | None = None) -> Membership:
-    """A new member gets `role`, or that of an operator. An existing one keeps theirs unless `role` is given."""
+    """Without `role`, a new member becomes an operator and an existing one keeps their role."""
     with write_transaction():
         operator, _ = Operator.objects.get_or_create(name=_checked("operator", name))
         membership, _ = Membership.objects.update_or_create(

@@ -15,7 +15,7 @@ class Payload:
 
     @classmethod
     def of(cls, value: object) -> Self:
-        return cls(json.dumps(value, allow_nan=False).encode())
+        return cls(encode(value))
 
     def load(self) -> Any:
         """The value, with every number as a Decimal so that none is rounded."""
@@ -32,8 +32,21 @@ class Payload:
 NULL = Payload(b"null")
 
 
+def encode(data: Any) -> bytes:
+    """JSON, with any Payload inside passed through untouched."""
+    match data:
+        case Payload():
+            return data.raw
+        case dict():
+            return b"{" + b",".join([encode(key) + b":" + encode(item) for key, item in data.items()]) + b"}"
+        case list() | tuple():
+            return b"[" + b",".join(map(encode, data)) + b"]"
+        case _:
+            return json.dumps(data, default=str).encode()
+
+
 def canonical(value: Any) -> str:
-    """One spelling for a loaded value: the order of keys and sets, and 40 against 40.0, make no difference."""
+    """One spelling for a loaded value: neither the order of keys and sets nor 40 against 40.0 matters."""
     match value:
         case {"$safepoint": "set" | "frozenset", "value": list(members)} if len(value) == 2:
             return "set(" + ",".join(sorted(map(canonical, members))) + ")"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Max, Q
+from django.db.models import Max, Q, QuerySet
 
 from core.text import fingerprint
 from core.transactions import lock_name
@@ -14,6 +14,10 @@ from effects.words import EffectState
 
 def resource_digest(project_id: UUID, resource: str) -> str:
     return fingerprint(project_id, resource) if resource else ""
+
+
+def lock(project_id: UUID, resource: str) -> None:
+    lock_name(f"resource {resource_digest(project_id, resource)}")
 
 
 def append(
@@ -27,7 +31,7 @@ def append(
 ) -> Change:
     digest = resource_digest(project_id, resource)
     # Numbers must commit in order, or a premise could accept one that it never saw.
-    lock_name(f"resource {digest}")
+    lock(project_id, resource)
     return Change.objects.create(
         project_id=project_id,
         resource=resource,
@@ -65,8 +69,5 @@ def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Chan
     }
 
 
-def readers(change: Change) -> list[UUID]:
-    """The runs that have a premise on the changed resource."""
-    return list(
-        Premise.objects.filter(resource_digest=change.resource_digest).values_list("run_id", flat=True)
-    )
+def readers(project_id: UUID, resource: str) -> QuerySet[Premise]:
+    return Premise.objects.filter(resource_digest=resource_digest(project_id, resource))

@@ -100,3 +100,9 @@ def note_failure(
 
 def note_answer(subject: Checkable, now: datetime) -> None:
     subject.tried_at, subject.retry_at, subject.failures = now, None, 0
+
+
+def hurry(subject: Checkable) -> None:
+    """Skip what is left of the pause after a failure."""
+    subject.retry_at = None
+    subject.save_changes()

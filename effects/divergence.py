@@ -54,7 +54,7 @@ def without(found: dict[str, str], masks: Collection[str]) -> dict[str, str]:
 
 
 def masks_of(changes: Collection[str], effect_resource: str, premise_resource: str) -> list[str]:
-    """The fields of a premise that an effect says it changes. Two different resources have nothing in common."""
+    """The fields of a premise that an effect says it changes. Different resources share none."""
     if not changes or (effect_resource and premise_resource and effect_resource != premise_resource):
         return []
     # A bare value, such as a balance, has no field to name: sharing the resource is enough.

@@ -69,7 +69,7 @@ def draft(project_id: UUID, identity: UUID, intent: Intent, now: datetime) -> Ef
 
 
 def describe(effect: Effect, intent: Intent, *, run_id: UUID, seq: int) -> None:
-    """Take the request's terms. Only for an effect that is not applied: otherwise the first request stands."""
+    """Take the request's terms. Only while the effect is not applied: otherwise the first request stands."""
     effect.run_id, effect.seq = run_id, seq
     effect.request, effect.match, effect.match_digest = intent.request, intent.match, intent.matched.digest()
     effect.summary, effect.link, effect.undoable = intent.summary, intent.link, intent.undoable

@@ -9,8 +9,8 @@ from core.payloads import NULL, Payload
 from core.text import fingerprint
 from effects import changes, checks, divergence
 from effects.checks import CheckSpec
-from effects.models import Check, Effect, Premise
-from effects.words import OnChange
+from effects.models import Check, Effect, Premise, Share
+from effects.words import EffectState, OnChange
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +107,21 @@ def note_own_effect(run_id: UUID, effect: Effect, now: datetime) -> None:
             premise.own_changes = sorted({*premise.own_changes, *masks})
             touched.append(premise)
     doubt(touched, now)
+
+
+def note_shared_effects(run_id: UUID, now: datetime) -> None:
+    """A project-wide effect is the own doing of every run that asked for it, whichever of them sent it."""
+    news = Share.objects.filter(run_id=run_id, noted=False, effect__state=EffectState.APPLIED)
+    for share in news.select_related("effect"):
+        note_own_effect(run_id, share.effect, now)
+        share.noted = True
+        share.save(update_fields=["noted"])
+
+
+def notice(premise: Premise, change_number: int, now: datetime) -> None:
+    """Somebody else changed its resource, so find out what it looks like now."""
+    premise.noticed_change = change_number
+    doubt([premise], now)
 
 
 def accept(premise: Premise, *, replan: bool) -> None:

@@ -81,7 +81,7 @@ class Contradiction(Enum):
 def contradiction(
     *, before: str, report: str, others: Collection[str], effect_state: str, deduplicated: bool
 ) -> Contradiction | None:
-    """What a worker's `report` on an attempt disputes. `deduplicated`: one key and window cover all attempts."""
+    """What a worker's `report` disputes. `deduplicated`: one key and window cover all the attempts."""
     if report == EffectState.NOT_APPLIED:
         nothing_left = all(outcome == EffectState.NOT_APPLIED for outcome in others)
         if before == EffectState.APPLIED or (effect_state == EffectState.APPLIED and nothing_left):

@@ -32,7 +32,7 @@ class Code(TextChoices):
     UNCLAIMED = "unclaimed"
 
 
-# These follow from the facts, and clear when the facts do. The rest mark an event, and only a person clears them.
+# These follow from the facts, and clear with them. The rest mark an event, and only a person clears them.
 DERIVED = frozenset(
     {
         Code.EFFECT_UNKNOWN,
@@ -44,6 +44,16 @@ DERIVED = frozenset(
     }
 )
 APPROVABLE = frozenset(Code) - {Code.EFFECT_UNKNOWN, Code.OPERATOR_HOLD, Code.UNCLAIMED}
+# The run will meet these again, so a person's word on them is kept. Approving any other changes its cause.
+WAIVABLE = frozenset(
+    {
+        Code.EFFECT_MISMATCH,
+        Code.EFFECT_DROPPED,
+        Code.RESULT_MISSING,
+        Code.VERSION_CHANGED,
+        Code.APPROVAL_NEEDED,
+    }
+)
 
 
 class Closure(TextChoices):
@@ -104,3 +114,20 @@ class Kind(TextChoices):
     NOTED = "noted"
     PRUNED = "pruned"
     ERASED = "erased"
+
+
+# What a person does on evidence.
+DECISIONS = frozenset(
+    {
+        Kind.RESOLVED,
+        Kind.APPROVED,
+        Kind.REFUSED,
+        Kind.RESUMED,
+        Kind.ABANDONED,
+        Kind.HOLD_PLACED,
+        Kind.EXTENDED,
+        Kind.ACKNOWLEDGED,
+        Kind.UNDO_ORDERED,
+        Kind.TICKED_OFF,
+    }
+)

@@ -118,7 +118,7 @@ class Seconds(serializers.FloatField):
             raise ValidationError("Must be a number of seconds.")
         return data  # type: ignore[no-any-return]
 
-    def to_representation(self, value: float) -> float:
+    def to_representation(self, value: float) -> Any:
         return value
 
 

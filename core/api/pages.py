@@ -21,12 +21,9 @@ class PageQuery(Strict):
 
 
 def page_of(
-    request: Request,
-    rows: QuerySet[Any],
-    shown: type[serializers.Serializer[Any]],
-    order: tuple[str, ...],
-    limit: int,
-) -> dict[str, Any]:
+    request: Request, rows: QuerySet[Any], order: tuple[str, ...], limit: int
+) -> tuple[list[Any], str | None]:
+    """The rows of the page asked for, and the address of the next."""
     pager = CursorPagination()
     pager.ordering, pager.page_size = order, limit
     try:
@@ -35,4 +32,4 @@ def page_of(
         raise Invalid(
             "cursor", "Not a cursor from this list. Follow the `next` of an earlier page."
         ) from None
-    return {"results": shown(page, many=True).data, "next": pager.get_next_link()}
+    return page or [], pager.get_next_link()

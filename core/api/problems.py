@@ -12,8 +12,8 @@ from rest_framework import serializers
 from rest_framework.exceptions import APIException, ValidationError
 from rest_framework.settings import api_settings
 
-from core.api.wire import encode
-from core.errors import Conflict, Invalid
+from core.errors import Conflict, Invalid, NotFound
+from core.payloads import encode
 
 MEDIA_TYPE = "application/problem+json"
 _CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found"}
@@ -52,7 +52,7 @@ def from_exception(error: Exception, context: dict[str, Any]) -> HttpResponse | 
             return _invalid(dict(_by_field(error.detail)))
         case SuspiciousOperation():
             return _invalid({"request": [str(error)]})
-        case Http404():
+        case NotFound() | Http404():
             return problem(404, "not_found", "There is nothing with that id.")
         case APIException():
             return problem(

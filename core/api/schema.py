@@ -48,7 +48,7 @@ class Schema(AutoSchema):
     def get_response_serializers(self) -> Any:
         gives = self.view.gives
         if self.method == "GET" and hasattr(self.view, "order"):
-            gives = _page(getattr(self.view, "lists", gives))
+            gives = _page(self.view.lists or gives)
         media_type = getattr(self.view, "media_type", "application/json")
         return {(200, media_type): gives, ("default", MEDIA_TYPE): ProblemSerializer}
 

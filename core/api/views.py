@@ -16,7 +16,7 @@ from core.api import replies
 from core.api.fields import Strict
 from core.api.pages import PageQuery, page_of
 from core.api.problems import problem
-from core.api.wire import encode, parse_body, read_body
+from core.api.wire import parse_body, read_body
 from core.models import Agent, Membership, Role, Token
 from core.payloads import Payload
 
@@ -78,7 +78,7 @@ class Action(Route):
         data = self.validated(self.takes, parse_body(raw))
 
         def answer() -> tuple[Payload, UUID | None]:
-            return Payload(encode(self.gives(self.act(data)).data)), self.run_id
+            return Payload.of(self.gives(self.act(data)).data), self.run_id
 
         if header := request.META.get("HTTP_IDEMPOTENCY_KEY"):
             return Response(replies.once(self.token, header, request.path.encode() + b" " + raw, answer))
@@ -102,13 +102,20 @@ class Listing(Route):
 
     filters: ClassVar[type[Strict]] = PageQuery
     order: ClassVar[tuple[str, ...]]
+    lists: ClassVar[type[Serializer[Any]] | None] = None
+    """What a row looks like, where the same route also takes a POST and `gives` is the answer to that."""
+
+    def showing(self, page: list[Any]) -> None:
+        """Called with the rows that the caller is about to get."""
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
         raise NotImplementedError
 
     def get(self, request: Request, **_: Any) -> Response:
         query = self.validated(self.filters, request.query_params)
-        return Response(page_of(request, self.rows(query), self.gives, self.order, query["limit"]))
+        page, next_url = page_of(request, self.rows(query), self.order, query["limit"])
+        self.showing(page)
+        return Response({"results": (self.lists or self.gives)(page, many=True).data, "next": next_url})
 
 
 @csrf_exempt

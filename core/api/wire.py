@@ -13,7 +13,7 @@ from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 
 from core.errors import Invalid
-from core.payloads import Payload
+from core.payloads import Payload, encode
 
 BODY_BYTES = 32 * 1024 * 1024
 NESTING = 200
@@ -117,18 +117,6 @@ def _depth(value: Any) -> int:
         depth += 1
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
     return depth
-
-
-def encode(data: Any) -> bytes:
-    match data:
-        case Payload():
-            return data.raw
-        case dict():
-            return b"{" + b",".join([encode(key) + b":" + encode(item) for key, item in data.items()]) + b"}"
-        case list() | tuple():
-            return b"[" + b",".join(map(encode, data)) + b"]"
-        case _:
-            return json.dumps(data, default=str).encode()
 
 
 class BodyParser(BaseParser):

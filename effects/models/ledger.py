@@ -133,6 +133,8 @@ class Share(models.Model):
 
     effect = models.ForeignKey(Effect, models.CASCADE, related_name="shares")
     run_id = models.UUIDField()
+    # The run's premises have been told that the effect was applied.
+    noted = models.BooleanField(default=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run_id", "effect"], name="share_once")]

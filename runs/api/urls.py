@@ -1,1 +1,37 @@
-urlpatterns = []
+from django.urls import path
+
+from runs.api import agents, deciding, reading
+
+urlpatterns = [
+    path("runs/claim", agents.Claim.as_view()),
+    path("runs/<uuid:id>/heartbeat", agents.Heartbeat.as_view()),
+    path("runs/<uuid:id>/checkpoints", agents.Checkpoints.as_view()),
+    path("runs/<uuid:id>/steps", agents.Steps.as_view()),
+    path("runs/<uuid:id>/premises", reading.Premises.as_view()),
+    path("runs/<uuid:id>/effects", reading.Effects.as_view()),
+    path("effects/<uuid:id>/outcome", agents.Outcome.as_view()),
+    path("runs/<uuid:id>/release", agents.Release.as_view()),
+    path("runs/<uuid:id>/complete", agents.Complete.as_view()),
+    path("checks", agents.Checks.as_view()),
+    path("checks/<uuid:id>/answer", agents.AnswerCheck.as_view()),
+    path("changes", agents.Changes.as_view()),
+    path("runs", reading.Runs.as_view()),
+    path("runs/<uuid:id>", reading.OneRun.as_view()),
+    path("runs/<uuid:id>/events", reading.Events.as_view()),
+    path("runs/<uuid:id>/state", reading.State.as_view()),
+    path("runs/<uuid:id>/briefing", reading.Briefing.as_view()),
+    path("runs/<uuid:id>/cleanup", reading.Cleanup.as_view()),
+    path("escalations", reading.Escalations.as_view()),
+    path("effects/<uuid:id>/resolve", deciding.Resolve.as_view()),
+    path("runs/<uuid:id>/approve", deciding.Approve.as_view()),
+    path("runs/<uuid:id>/refuse", deciding.Refuse.as_view()),
+    path("runs/<uuid:id>/reverify", deciding.Reverify.as_view()),
+    path("runs/<uuid:id>/resume", deciding.Resume.as_view()),
+    path("runs/<uuid:id>/abandon", deciding.Abandon.as_view()),
+    path("runs/<uuid:id>/hold", deciding.Hold.as_view()),
+    path("runs/<uuid:id>/extend", deciding.Extend.as_view()),
+    path("runs/<uuid:id>/notes", deciding.Notes.as_view()),
+    path("runs/<uuid:id>/acknowledge", deciding.Acknowledge.as_view()),
+    path("effects/<uuid:id>/undo", deciding.Undo.as_view()),
+    path("effects/<uuid:id>/tick", deciding.Tick.as_view()),
+]

@@ -52,7 +52,7 @@ def result_missing(effect_id: UUID, title: str) -> Cause:
 
 
 def _narrowed(effect: EffectFacts, doubt: Doubt, run: RunFacts) -> Doubt:
-    # A field that the effect changes has moved. If that was somebody else, a resend would overwrite their edit.
+    # A field that the effect changes has moved. If somebody else moved it, a resend would overwrite them.
     contested = doubt.can_look_up and any(
         divergence.without(p.differences, divergence.masks_of(effect.changes, effect.resource, p.resource))
         != p.differences

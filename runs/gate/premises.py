@@ -33,7 +33,8 @@ def judge_premise(premise: PremiseFacts, run: RunFacts, now: datetime, ask: Ask,
         limit = premise.failing_since_at + run.policy.check_wait
         verdict.turning_points.append(limit)
         if now >= limit:
-            message = f"{premise.label} could not be checked for {spoken(run.policy.check_wait)}, and may have changed."
+            waited = spoken(run.policy.check_wait)
+            message = f"{premise.label} could not be checked for {waited}, and may have changed."
             verdict.causes.append(Cause(Code.PREMISE_UNCHECKED, message, premise_id=premise.id))
 
 

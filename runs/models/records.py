@@ -39,6 +39,7 @@ class Checkpoint(models.Model):
     aside_seq = models.PositiveBigIntegerField(null=True)
 
     class Meta:
+        indexes = [models.Index(fields=["run", "digest"], name="checkpoint_seen")]
         constraints = [models.UniqueConstraint(fields=["run", "seq"], name="checkpoint_seq")]
 
 

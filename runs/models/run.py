@@ -1,8 +1,10 @@
 import uuid
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.utils.functional import cached_property
 
 from core.columns import DataColumn, PayloadColumn, TextColumn
 from core.models import Agent, Membership, Project
@@ -13,6 +15,9 @@ from effects.models import Effect
 from effects.models.ledger import EffectQuerySet
 from runs.policy import Policy
 from runs.words import FINISHED, Status
+
+if TYPE_CHECKING:
+    from runs.models.findings import Finding
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -55,8 +60,8 @@ class Run(Tracked):
     checkpoint_digest = models.CharField(max_length=32, blank=True)
     barren_claims = models.PositiveIntegerField(default=0)
     has_shares = models.BooleanField(default=False)
-    # The send for which premises are being read again, when an effect asks for that every time.
-    fresh_for = models.CharField(max_length=32, blank=True)
+    # The sends for which premises were read again, because their effects ask for that every time.
+    fresh_for = DataColumn[list[str]](default=list)
 
     facts_digest = models.CharField(max_length=32, blank=True)
     # Counts sends, outcomes and decisions, each of which makes what an operator saw out of date.
@@ -116,6 +121,10 @@ class Run(Tracked):
     @property
     def url(self) -> str:
         return f"{settings.PUBLIC_URL}/runs/{self.id}"
+
+    @cached_property
+    def open_findings(self) -> list["Finding"]:
+        return list(self.findings.filter(closed_at=None).defer("payload").order_by("opened_at", "code"))
 
     @property
     def effects(self) -> EffectQuerySet:

@@ -1,0 +1,171 @@
+"""Hands out checks and takes their answers, from an agent's process or from a probe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from core.errors import Invalid, NotFound
+from core.models import Agent
+from core.payloads import Payload
+from core.transactions import write_transaction
+from effects import checks, ledger, premises
+from effects.models import Check, Effect, Premise
+from effects.words import CheckBy, CheckKind, CheckOutcome, EffectState, Witness
+from runs import outcomes
+from runs.assessment import catch_up, reassess, review
+from runs.case import Case, open_case
+from runs.models import Run
+from runs.words import Kind
+
+REVIEWS_PER_POLL = 20
+POLL_MARK_EVERY = timedelta(seconds=10)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """An effect's `outcome`, a premise's `value`, or the `error` that kept the look from proving anything."""
+
+    outcome: str | None = None
+    result: Payload | None = None
+    result_missing: bool = False
+    value: Payload | None = None
+    error: str | None = None
+    retry_after: timedelta | None = None
+
+
+def due_for(agent: Agent) -> QuerySet[Check]:
+    """What a polling worker should look at. Reviews late runs first, so it needs no sweep."""
+    now = timezone.now()
+    for run_id in Run.objects.filter(agent=agent, due_at__lte=now).values_list("id", flat=True)[
+        :REVIEWS_PER_POLL
+    ]:
+        review(run_id)
+    if agent.polled_at is None or agent.polled_at < now - POLL_MARK_EVERY:
+        with write_transaction():
+            Agent.objects.filter(id=agent.id).update(polled_at=now)
+    due = Q(by=CheckBy.AGENT, closed_at=None, due_at__lte=timezone.now())
+    return Check.objects.filter(due, agent=agent).select_related("effect", "premise")
+
+
+def hand_out(handed: Sequence[Check]) -> None:
+    if any(check.handed_at is None for check in handed):
+        with write_transaction():
+            checks.hand_out(handed, timezone.now())
+
+
+def answer_check(check_id: UUID, answer: Answer, agent: Agent | None = None) -> Check:
+    """Pass `agent` unless the answer is the server's own."""
+    known = Check.objects.filter(id=check_id)
+    if agent:
+        known = known.filter(agent=agent, by=CheckBy.AGENT)
+    if (asked := known.first()) is None:
+        raise NotFound("There is no such check.")
+    _require_fit(asked, answer)
+    with open_case(asked.run_id, serving=agent is not None) as case:
+        catch_up(case)
+        # The row may have been closed, or even cleared away, while this waited for the lock.
+        if (check := known.first()) is None:
+            return asked
+        if check.effect:
+            _answer_effect(case, check, check.effect, answer)
+        elif check.premise and check.closed_at is None:
+            _answer_premise(case, check, check.premise, answer)
+        reassess(case)
+        return check
+
+
+def _require_fit(check: Check, answer: Answer) -> None:
+    if answer.error is not None:
+        return
+    if check.kind == CheckKind.EFFECT and answer.outcome is None:
+        raise Invalid("outcome", "The check of an effect is answered with `outcome` or `error`.")
+    if check.kind == CheckKind.PREMISE and answer.value is None:
+        raise Invalid("value", "The check of a premise is answered with `value` or `error`.")
+
+
+def _answer_effect(case: Case, check: Check, effect: Effect, answer: Answer) -> None:
+    failed = answer.error is not None or answer.outcome == EffectState.UNKNOWN
+    if not failed and answer.outcome == EffectState.APPLIED:
+        _found(case, check, effect, answer)
+    elif check.closed_at is not None:
+        return
+    elif effect.state != EffectState.UNKNOWN or effect.in_flight or _began_before_doubt(check, effect):
+        checks.close(check, CheckOutcome.WITHDRAWN, case.now)
+    elif failed:
+        _close(case, check, CheckOutcome.FAILED, answer, is_news=effect.failures == 0)
+        checks.note_failure(effect, case.now, longest=case.run.policy.recheck, retry_after=answer.retry_after)
+        effect.save_changes()
+    else:
+        _not_found(case, check, effect, answer)
+
+
+def _began_before_doubt(check: Check, effect: Effect) -> bool:
+    return effect.unknown_at is not None and checks.looked_at(check) < effect.unknown_at
+
+
+def _found(case: Case, check: Check, effect: Effect, answer: Answer) -> None:
+    """Finding the effect counts at once, even for a check that was withdrawn."""
+    was = effect.state
+    # Once a new attempt has begun, a slow look-up may have seen that one, and says nothing of the old.
+    if was not in (EffectState.UNKNOWN, EffectState.NOT_APPLIED):
+        return
+    _close(case, check, CheckOutcome.APPLIED, answer)
+    checks.note_answer(effect, case.now)
+    ledger.find_applied(effect, Witness.CHECK, answer.result, case.now, result_missing=answer.result_missing)
+    if was == EffectState.NOT_APPLIED:
+        outcomes.contradict(case, effect, f"“{effect.title}” was written off, but a look-up has found it.")
+    outcomes.follow_up(case, effect, was=was)
+
+
+def _not_found(case: Case, check: Check, effect: Effect, answer: Answer) -> None:
+    assert effect.settles_at is not None
+    counts = checks.looked_at(check) >= effect.settles_at
+    _close(
+        case,
+        check,
+        CheckOutcome.NOT_APPLIED,
+        answer,
+        is_news=counts or not effect.seen_absent,
+        early=not counts,
+    )
+    checks.note_answer(effect, case.now)
+    if counts:
+        ledger.write_off(effect, Witness.CHECK, case.now)
+        outcomes.follow_up(case, effect, was=EffectState.UNKNOWN)
+    else:
+        effect.seen_absent = True
+        effect.save_changes()
+
+
+def _answer_premise(case: Case, check: Check, premise: Premise, answer: Answer) -> None:
+    if answer.error is not None or answer.value is None:
+        _close(case, check, CheckOutcome.FAILED, answer, is_news=premise.failures == 0)
+        premises.note_failure(
+            premise, case.now, longest=case.run.policy.recheck, retry_after=answer.retry_after
+        )
+        return
+    before, was_needed = premise.differences, premise.stale or premise.failures > 0
+    premises.observe(premise, answer.value, looked_at=checks.looked_at(check), now=case.now)
+    outcome = CheckOutcome.CHANGED if premise.differences else CheckOutcome.UNCHANGED
+    _close(case, check, outcome, answer, is_news=was_needed or premise.differences != before)
+
+
+def _close(
+    case: Case, check: Check, outcome: CheckOutcome, answer: Answer, *, is_news: bool = True, **data: bool
+) -> None:
+    """A waiting run is checked for days, so only an answer that is news goes into its history."""
+    checks.close(check, outcome, case.now, answer.error or "")
+    if is_news:
+        seen = answer.value if outcome == CheckOutcome.CHANGED else None
+        case.record(
+            Kind.EFFECT_CHECKED if check.effect_id else Kind.PREMISE_CHECKED,
+            payload=Payload.of(answer.error) if answer.error else seen,
+            label=check.subject.label,
+            outcome=outcome,
+            by=check.by,
+            **{check.kind.value: check.subject_id, **data},  # type: ignore[arg-type]
+        )

@@ -1,0 +1,148 @@
+"""The routes that agents and their workers call."""
+
+from typing import Any
+
+from core.api.views import Action, Listing
+from core.models import Role
+from effects.ledger import Intent, Report
+from effects.premises import Reading
+from runs import answers, claims, intents, leases, outcomes, records, resources
+from runs.api import inputs, outputs
+from runs.api.base import RunRoute
+
+
+class AgentAction(RunRoute, Action):
+    caller = "agent"
+
+
+class LeasedAction(AgentAction):
+    """Takes an epoch, and answers 409 `lease_lost` once that lease has ended."""
+
+    def act(self, data: dict[str, Any]) -> Any:
+        self.run_id = self.id
+        return self.write(data.pop("epoch"), data)
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+class Claim(AgentAction):
+    """Start or resume the run with this key, and take its lease."""
+
+    takes, gives = inputs.ClaimInput, outputs.GrantSerializer
+
+    def act(self, data: dict[str, Any]) -> Any:
+        grant = claims.claim_run(self.agent, claims.Claim(**data))
+        self.run_id = grant.run.id
+        return grant
+
+
+class Heartbeat(LeasedAction):
+    """Renew the lease."""
+
+    takes, gives = inputs.EpochInput, outputs.LeaseSerializer
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        return leases.heartbeat(self.agent, self.id, epoch)
+
+
+class Checkpoints(LeasedAction):
+    """Store the agent's state."""
+
+    takes, gives = inputs.CheckpointInput, outputs.SeqSerializer
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        return records.save_checkpoint(self.agent, self.id, epoch, **data)
+
+
+class Steps(LeasedAction):
+    """Store a step's result. If the key has one already, that one stands and is returned."""
+
+    takes, gives = inputs.StepInput, outputs.StepSerializer
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        return records.save_step(self.agent, self.id, epoch, **data)
+
+
+class RecordPremise(LeasedAction):
+    """Record a fact that the run relies on. The answer holds the value that the code should use."""
+
+    takes, gives = inputs.PremiseInput, outputs.PremiseSerializer
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        return records.save_premise(self.agent, self.id, epoch, Reading(**data))
+
+
+class DeclareEffect(LeasedAction):
+    """Ask to send an effect. Make the call only if `action` is `send`, and at once."""
+
+    takes, gives = inputs.IntentInput, outputs.OrderSerializer
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        return intents.declare_effect(self.agent, self.id, epoch, Intent(**data))
+
+
+class Release(LeasedAction):
+    """Give the lease back without finishing."""
+
+    takes, gives = inputs.ReleaseInput, outputs.RunSerializer
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        return leases.release(self.agent, self.id, epoch, **data)
+
+
+class Complete(LeasedAction):
+    """Finish the run. Refused while an effect is started, unknown or owed."""
+
+    takes, gives = inputs.CompleteInput, outputs.RunSerializer
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        return leases.complete(self.agent, self.id, epoch, **data)
+
+
+class Outcome(AgentAction):
+    """Say what became of an attempt. It needs no lease, and is never too late."""
+
+    takes, gives = inputs.OutcomeInput, outputs.ReceiptSerializer
+
+    def act(self, data: dict[str, Any]) -> Any:
+        receipt = outcomes.report_outcome(self.agent, self.id, Report(**data))
+        self.run_id = receipt.run_id
+        return receipt
+
+
+class Checks(RunRoute, Listing):
+    """The checks that are due for this agent's process to answer."""
+
+    caller = "agent"
+    filters, gives, order = inputs.ChecksQuery, outputs.CheckSerializer, ("due_at", "id")
+
+    def rows(self, query: dict[str, Any]) -> Any:
+        due = answers.due_for(self.agent)
+        return due.filter(name__in=query["name"]) if query.get("name") else due
+
+    def showing(self, page: list[Any]) -> None:
+        answers.hand_out(page)
+
+
+class AnswerCheck(AgentAction):
+    """Say what a look at the world showed. An answer that comes too late is accepted, and may not count."""
+
+    takes, gives = inputs.AnswerInput, outputs.CheckSerializer
+
+    def act(self, data: dict[str, Any]) -> Any:
+        check = answers.answer_check(self.id, answers.Answer(**data), self.agent)
+        self.run_id = check.run_id
+        return check
+
+
+class Changes(RunRoute, Action):
+    """Report that a resource has changed. Runs with a premise on it stop before their next effect."""
+
+    takes, gives = inputs.ChangeInput, outputs.ChangeSerializer
+
+    def needed_caller(self) -> Any:
+        return "agent" if self.token.agent else Role.OPERATOR
+
+    def act(self, data: dict[str, Any]) -> Any:
+        return resources.report_change(self.token.owner, **data)

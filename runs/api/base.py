@@ -1,0 +1,25 @@
+from typing import Any
+from uuid import UUID
+
+from django.shortcuts import get_object_or_404
+
+from core.api.views import Route
+from runs.api.outputs import conflict_members
+from runs.assessment import current
+from runs.models import Run
+
+
+class RunRoute(Route):
+    """A route about runs, whose path may hold one id."""
+
+    @property
+    def id(self) -> UUID:
+        found: UUID = self.kwargs["id"]
+        return found
+
+    def visible_run(self) -> Run:
+        runs = Run.objects.visible_to(self.token.owner).defer("input", "result")
+        return current(get_object_or_404(runs, id=self.id))
+
+    def show_facts(self, facts: dict[str, Any]) -> dict[str, Any]:
+        return conflict_members(facts)

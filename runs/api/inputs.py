@@ -1,0 +1,234 @@
+"""What callers may send. Each class's fields are the keywords of the service that it feeds."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+from rest_framework.exceptions import ValidationError
+
+from core.api.fields import KEY_CHARS, Choice, Count, Flag, Id, Json, Key, Name, Seconds, Strict, Text
+from core.api.pages import PageQuery
+from effects.checks import CheckSpec
+from effects.words import CheckBy, EffectState, OnChange, Scope
+from runs.words import Code, Status
+
+LABELS = 50
+NAMES = 1000
+ERROR_CHARS = 100_000
+SETTLED = [EffectState.APPLIED.value, EffectState.NOT_APPLIED.value]
+OUTCOMES = [*SETTLED, EffectState.UNKNOWN.value]
+
+
+def _names(child: Text, limit: int = NAMES) -> serializers.ListField:
+    return serializers.ListField(child=child, required=False, max_length=limit)
+
+
+def _error() -> Text:
+    return Text(ERROR_CHARS, cut=True, required=False)
+
+
+_STRINGS = {"type": "object", "additionalProperties": {"type": "string"}}
+
+
+@extend_schema_field({"oneOf": [_STRINGS, {"type": "array", "items": {"type": "string"}}]})
+class Labels(serializers.Field[Any, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> dict[str, str] | list[str]:
+        if not isinstance(data, dict | list) or len(data) > LABELS:
+            raise ValidationError(f"Must be an object or a list, of at most {LABELS} strings.")
+        name, value = Name().to_internal_value, Name(blank=True).to_internal_value
+        return (
+            {name(k): value(v) for k, v in data.items()} if isinstance(data, dict) else list(map(name, data))
+        )
+
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+@extend_schema_field(_STRINGS)
+class Parameters(serializers.Field[Any, Any, Any, Any]):
+    def to_internal_value(self, data: Any) -> dict[str, str]:
+        if not isinstance(data, dict) or len(data) > LABELS:
+            raise ValidationError(f"Must be an object of at most {LABELS} strings or whole numbers.")
+        name, value = Name().to_internal_value, Name(KEY_CHARS, blank=True).to_internal_value
+        return {name(k): value(str(v) if type(v) is int else v) for k, v in data.items()}
+
+
+class PolicyInput(Strict):
+    lease_seconds = Seconds(required=False)
+    max_idle_seconds = Seconds(required=False)
+    max_age_seconds = Seconds(required=False)
+    fresh_seconds = Seconds(required=False)
+    recheck_seconds = Seconds(required=False)
+    check_wait_seconds = Seconds(required=False)
+    keep_checkpoints_seconds = Seconds(0, required=False)
+    max_resumes = Count(1, required=False)
+    auto_resume = Flag(required=False)
+    on_version_change = Choice(["continue", "hold"], required=False)
+
+
+class CheckInput(Strict):
+    by = Choice(CheckBy.values)
+    probe = Name(required=False)
+    params = Parameters(required=False)
+
+    def validate(self, attrs: dict[str, Any]) -> CheckSpec:
+        if attrs["by"] == CheckBy.PROBE and "probe" not in attrs:
+            raise ValidationError({"probe": ["Name the probe that answers this check."]})
+        if attrs["by"] == CheckBy.AGENT and len(attrs) > 1:
+            raise ValidationError({"by": ["Only a check by `probe` takes `probe` and `params`."]})
+        return CheckSpec(**attrs)
+
+
+class ClaimInput(Strict):
+    key = Name(KEY_CHARS)
+    title = Name(KEY_CHARS, blank=True, required=False)
+    input = Json(required=False)
+    version = Name(blank=True, required=False)
+    holder = Name(blank=True, required=False)
+    labels = Labels(required=False)
+    policy = PolicyInput(required=False)
+    entry = Name(300, required=False, help_text="The function that a worker calls to restart the run.")
+    effects = _names(Name())
+    recheck = Flag(required=False, help_text="Ask for new checks, however fresh the last ones are.")
+
+
+class EpochInput(Strict):
+    epoch = Count()
+
+
+class CheckpointInput(EpochInput):
+    state = Json()
+    position = Json(required=False)
+
+
+class StepInput(EpochInput):
+    key = Text(KEY_CHARS, blank=False)
+    result = Json()
+
+
+class PremiseInput(EpochInput):
+    name = Name()
+    key = Key()
+    value = Json()
+    request = Json(required=False)
+    watch = _names(Text(KEY_CHARS))
+    resource = Text(KEY_CHARS, required=False)
+    on_change = Choice(OnChange.values, required=False)
+    check = CheckInput(required=False)
+    refresh = Flag(required=False, help_text="Replace the recorded value.")
+    age_seconds = Seconds(0, required=False, help_text="How long ago the reading began.")
+
+
+class IntentInput(EpochInput):
+    name = Name()
+    key = Key()
+    request = Json(required=False)
+    match = Json(required=False)
+    scope = Choice(Scope.values, required=False)
+    repeat_of = Id(required=False)
+    summary = Text(required=False)
+    link = Text(required=False)
+    resource = Text(KEY_CHARS, required=False)
+    changes = _names(Text(KEY_CHARS))
+    check = CheckInput(required=False)
+    idempotent_seconds = Seconds(required=False)
+    settle_seconds = Seconds(required=False)
+    needs_approval = Flag(required=False)
+    fresh = Flag(required=False, help_text="Have every premise read again first.")
+    undoable = Flag(required=False, help_text="A worker can undo this effect.")
+    resend = Flag(required=False, help_text="Only settle an unknown effect; never start a new one.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if "match" in attrs and attrs["match"].raw == b"null":
+            del attrs["match"]
+        if "match" in attrs and not attrs["match"].raw.startswith(b"{"):
+            raise ValidationError({"match": ["Must be an object of the values that must not differ."]})
+        return attrs
+
+
+class OutcomeInput(Strict):
+    attempt = Count(1)
+    outcome = Choice(OUTCOMES)
+    result = Json(required=False)
+    error = _error()
+    sent = Flag(required=False, help_text="False if the call was never made, so the effect is still owed.")
+    result_missing = Flag(required=False, help_text="It was applied, but its result cannot be stored.")
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if attrs.get("sent") is False and attrs["outcome"] != EffectState.NOT_APPLIED:
+            raise ValidationError({"sent": ["A call that was never made is `not_applied`."]})
+        return attrs
+
+
+class ReleaseInput(EpochInput):
+    error = _error()
+
+
+class CompleteInput(EpochInput):
+    result = Json(required=False)
+
+
+class AnswerInput(Strict):
+    outcome = Choice(OUTCOMES, required=False)
+    result = Json(required=False)
+    result_missing = Flag(required=False)
+    value = Json(required=False)
+    error = _error()
+
+
+class ChangeInput(Strict):
+    resource = Text(KEY_CHARS, blank=False)
+    note = Text(required=False)
+
+
+class NoteInput(Strict):
+    note = Text()
+
+
+class DecisionInput(Strict):
+    evidence = Text(200, blank=False)
+    note = Text(required=False)
+
+
+class HoldInput(DecisionInput):
+    evidence = Text(200, required=False)
+
+
+class ResolveInput(DecisionInput):
+    outcome = Choice(SETTLED)
+    result = Json(required=False)
+    force = Flag(required=False, help_text="Accept `not_applied` inside settle time.")
+
+
+class RefuseInput(DecisionInput):
+    findings = _names(Name())
+
+
+class ApproveInput(RefuseInput):
+    replan = Flag(required=False)
+
+
+class ExtendInput(DecisionInput):
+    seconds = Seconds()
+    note = Text()
+
+
+class RunsQuery(PageQuery):
+    status = serializers.ListField(child=Choice(Status.values), required=False)
+    key = Name(KEY_CHARS, required=False)
+    label = Name(401, required=False)  # type: ignore[assignment]
+    entry = _names(Name(300))
+    due = serializers.BooleanField(required=False, help_text="Leave out runs that are backing off.")
+    unacknowledged = serializers.BooleanField(required=False, help_text="Only abandoned runs to clean up.")
+
+
+class ChecksQuery(PageQuery):
+    name = _names(Name())
+
+
+class EscalationsQuery(PageQuery):
+    code = Choice(Code.values, required=False)
+
+
+class StateQuery(Strict):
+    at = serializers.IntegerField(min_value=0, max_value=2**62, required=False)

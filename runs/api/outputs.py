@@ -1,0 +1,233 @@
+"""What callers are shown."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers as s
+
+from core.api.fields import Json, Text
+from effects.models import Check
+from effects.words import CheckBy, CheckKind, CheckOutcome, EffectState, Scope
+from runs import history
+from runs.api.inputs import Labels, PolicyInput
+from runs.intents import Action
+from runs.models import Event, Run
+from runs.outcomes import Receipt
+from runs.words import Code, Kind, Status
+
+
+def _key(**options: Any) -> s.ListField:
+    return s.ListField(child=Text(), **options)
+
+
+class FindingSerializer(s.Serializer[Any]):
+    id = s.UUIDField()
+    code = s.ChoiceField(Code.values)
+    message = Text()
+    run_id = s.UUIDField()
+    effect_id = s.UUIDField(allow_null=True)
+    premise_id = s.UUIDField(allow_null=True)
+    opened_at = s.DateTimeField()
+
+
+class RunSerializer(s.Serializer[Any]):
+    id = s.UUIDField()
+    key = Text()
+    title = Text()
+    status = s.ChoiceField(Status.values)
+    epoch = s.IntegerField()
+    agent = Text(source="agent.name")
+    entry = Text()
+    version = Text()
+    holder = Text()
+    labels = Labels()
+    policy = s.SerializerMethodField()
+    evidence = Text()
+    url = s.URLField()
+    result = Json(allow_null=True)
+    error = Text()
+    findings = FindingSerializer(many=True, source="open_findings")
+    created_at = s.DateTimeField()
+    heartbeat_at = s.DateTimeField(allow_null=True)
+    expires_at = s.DateTimeField()
+    finished_at = s.DateTimeField(allow_null=True)
+    acknowledged_at = s.DateTimeField(allow_null=True)
+
+    @extend_schema_field(PolicyInput)
+    def get_policy(self, run: Run) -> dict[str, Any]:
+        return asdict(run.policy)
+
+
+class WholeRunSerializer(RunSerializer):
+    input = Json(allow_null=True)
+
+
+class EffectSerializer(s.Serializer[Any]):
+    id = s.UUIDField()
+    run_id = s.UUIDField()
+    name = Text()
+    key = _key()
+    scope = s.ChoiceField(Scope.values)
+    repeat_of = s.UUIDField(source="repeat_of_id", allow_null=True)
+    state = s.ChoiceField(EffectState.values)
+    owed = s.BooleanField()
+    summary = Text()
+    link = Text()
+    resource = Text()
+    request = Json(allow_null=True)
+    result = Json(allow_null=True)
+    result_missing = s.BooleanField()
+    error = Text()
+    idempotency_key = s.UUIDField()
+    attempts = s.IntegerField(source="attempt_count")
+    undoable = s.BooleanField()
+    created_at = s.DateTimeField()
+    settles_at = s.DateTimeField(allow_null=True)
+    applied_at = s.DateTimeField(allow_null=True)
+    undone_at = s.DateTimeField(allow_null=True)
+    ticked_at = s.DateTimeField(allow_null=True)
+
+
+class CleanupSerializer(EffectSerializer):
+    undo_run_id = s.UUIDField(allow_null=True)
+    undo_status = s.ChoiceField(Status.values, allow_null=True)
+
+
+class CheckSerializer(s.Serializer[Any]):
+    id = s.UUIDField()
+    run_id = s.UUIDField()
+    kind = s.ChoiceField(CheckKind.values)
+    by = s.ChoiceField(CheckBy.values)
+    name = Text()
+    key = _key(source="subject.key")
+    request = Json(source="subject.request", allow_null=True)
+    effect_id = s.UUIDField(allow_null=True)
+    idempotency_key = s.UUIDField(source="effect.idempotency_key", allow_null=True)
+    due = s.SerializerMethodField()
+    outcome = s.ChoiceField(CheckOutcome.values, allow_blank=True)
+
+    def get_due(self, check: Check) -> bool:
+        return check.closed_at is None and check.due_at <= timezone.now()
+
+
+class ChecksSerializer(s.Serializer[Any]):
+    results = CheckSerializer(many=True)
+    next = s.URLField(allow_null=True)
+
+
+class ReceiptSerializer(EffectSerializer):
+    checks = CheckSerializer(many=True, read_only=True)
+
+    def to_representation(self, instance: Receipt) -> dict[str, Any]:
+        return {
+            **EffectSerializer(instance.effect).data,
+            "checks": CheckSerializer(instance.checks, many=True).data,
+        }
+
+
+class StepSerializer(s.Serializer[Any]):
+    key = Text()
+    result = Json(allow_null=True)
+    seq = s.IntegerField()
+
+
+class PremiseSerializer(s.Serializer[Any]):
+    id = s.UUIDField()
+    name = Text()
+    key = _key()
+    value = Json(allow_null=True)
+
+
+class CheckedPremiseSerializer(PremiseSerializer):
+    latest = Json(allow_null=True)
+    changed = s.ListField(child=Text(), source="differences")
+    stale = s.BooleanField(help_text="It has not been checked since there was reason to doubt it.")
+    resource = Text()
+    read_at = s.DateTimeField()
+    checked_at = s.DateTimeField()
+
+
+class ResendSerializer(s.Serializer[Any]):
+    id = s.UUIDField()
+    name = Text()
+    key = _key()
+    scope = s.ChoiceField(Scope.values)
+    repeat_of = s.UUIDField(source="repeat_of_id", allow_null=True)
+    request = Json(allow_null=True)
+
+
+class GrantSerializer(s.Serializer[Any]):
+    run = RunSerializer()
+    epoch = s.IntegerField(source="run.epoch")
+    input = Json(source="run.input", allow_null=True)
+    state = Json(source="checkpoint.state", allow_null=True)
+    position = Json(source="checkpoint.position", allow_null=True)
+    steps = StepSerializer(many=True)
+    premises = PremiseSerializer(many=True)
+    resends = ResendSerializer(many=True)
+
+
+class OrderSerializer(s.Serializer[Any]):
+    id = s.UUIDField(source="effect.id")
+    attempt = s.IntegerField(source="effect.attempt_count")
+    idempotency_key = s.UUIDField(source="effect.idempotency_key")
+    action = s.ChoiceField([action.value for action in Action])
+    resend = s.BooleanField()
+    request = Json(allow_null=True)
+    result = Json(allow_null=True)
+    error = Text(allow_null=True)
+
+
+class LeaseSerializer(s.Serializer[Any]):
+    lease_seconds = s.FloatField(source="policy.lease_seconds")
+
+
+class SeqSerializer(s.Serializer[Any]):
+    seq = s.IntegerField()
+
+
+class StateSerializer(s.Serializer[Any]):
+    state = Json(allow_null=True)
+    position = Json(allow_null=True)
+    seq = s.IntegerField(allow_null=True)
+
+
+class BriefingSerializer(s.Serializer[Any]):
+    text = Text()
+
+
+class ChangeSerializer(s.Serializer[Any]):
+    id = s.IntegerField()
+    resource = Text()
+    note = Text()
+    actor = Text()
+    created_at = s.DateTimeField()
+
+
+class EventSerializer(s.Serializer[Any]):
+    seq = s.IntegerField()
+    kind = s.ChoiceField(Kind.values)
+    at = s.DateTimeField()
+    epoch = s.IntegerField()
+    actor = Text()
+    message = s.SerializerMethodField()
+    details = s.DictField(source="data")
+    payload = Json(allow_null=True)
+
+    def get_message(self, event: Event) -> str:
+        return history.sentence(event)
+
+
+def conflict_members(facts: dict[str, Any]) -> dict[str, Any]:
+    shown = dict(facts)
+    if run := facts.get("run"):
+        # A caller who is given a stored result should be able to see what it was the result of.
+        shown["run"] = (WholeRunSerializer if run.status == Status.COMPLETED else RunSerializer)(run).data
+    if decision := facts.get("decision"):
+        shown["decision"] = EventSerializer(decision).data
+    lists = {"findings": FindingSerializer, "checks": CheckSerializer, "resends": ResendSerializer}
+    for name in lists.keys() & facts.keys():
+        shown[name] = lists[name](facts[name], many=True).data
+    return shown

@@ -1,0 +1,131 @@
+"""The routes that show runs. An agent sees its own; a person sees their project's."""
+
+from typing import Any
+
+from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
+
+from core.api.views import Listing, Reading
+from core.errors import Invalid
+from core.models import Role
+from core.text import fingerprint
+from effects.models import Premise
+from runs import cleanup, records
+from runs.api import agents, inputs, outputs
+from runs.api.base import RunRoute
+from runs.briefing import briefing
+from runs.models import Finding, Run
+from runs.words import Status
+
+
+class Runs(RunRoute, Listing):
+    """Runs, newest first."""
+
+    caller = "anyone"
+    filters, gives, order = inputs.RunsQuery, outputs.RunSerializer, ("-created_at", "id")
+
+    def rows(self, query: dict[str, Any]) -> QuerySet[Run]:
+        runs = Run.objects.visible_to(self.token.owner)
+        if query.get("status"):
+            runs = runs.filter(status__in=query["status"])
+        if query.get("entry"):
+            runs = runs.filter(entry__in=query["entry"])
+        if "key" in query:
+            runs = runs.filter(key_digest=fingerprint(query["key"]))
+        if "label" in query:
+            runs = runs.filter(label_rows__text=query["label"])
+        if query.get("due"):
+            runs = runs.filter(restart_at__lte=timezone.now())
+        if query.get("unacknowledged"):
+            runs = runs.filter(status=Status.ABANDONED, acknowledged_at=None)
+        still_open = Finding.objects.filter(closed_at=None).defer("payload").order_by("opened_at", "code")
+        findings: Any = Prefetch("findings", still_open, to_attr="open_findings")
+        return runs.defer("input").select_related("agent").prefetch_related(findings)
+
+
+class OneRun(RunRoute, Reading):
+    """A run, with its open findings and the evidence token for a decision on them."""
+
+    caller = "anyone"
+    gives = outputs.WholeRunSerializer
+
+    def read(self, query: dict[str, Any]) -> Run:
+        return self.visible_run()
+
+
+class Effects(agents.DeclareEffect, Listing):
+    """GET lists the run's effects. POST asks to send one: make the call only on `send`, and at once."""
+
+    lists, order = outputs.EffectSerializer, ("created_at", "id")
+
+    def needed_caller(self) -> Any:
+        return "agent" if self.request.method == "POST" else "anyone"
+
+    def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
+        return self.visible_run().effects
+
+
+class Premises(agents.RecordPremise, Listing):
+    """GET lists the run's premises. POST records one, and answers with the value that the code should use."""
+
+    lists, order = outputs.CheckedPremiseSerializer, ("seq",)
+
+    def needed_caller(self) -> Any:
+        return "agent" if self.request.method == "POST" else "anyone"
+
+    def rows(self, query: dict[str, Any]) -> QuerySet[Premise]:
+        return Premise.objects.filter(run_id=self.visible_run().id)
+
+
+class Events(RunRoute, Listing):
+    """The run's history, oldest first."""
+
+    caller = "anyone"
+    gives, order = outputs.EventSerializer, ("seq",)
+
+    def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
+        return self.visible_run().events.all()
+
+
+class State(RunRoute, Reading):
+    """The run's checkpoint now, or just after the event `at`."""
+
+    caller = "anyone"
+    filters, gives = inputs.StateQuery, outputs.StateSerializer
+
+    def read(self, query: dict[str, Any]) -> Any:
+        run = self.visible_run()
+        if query.get("at", 0) > run.seq:
+            raise Invalid("at", f"The run's last event is {run.seq}.")
+        return records.checkpoint_at(run, query.get("at")) or {}
+
+
+class Briefing(RunRoute, Reading):
+    """Plain text for a model: what is done, what is owed, what changed, what people said."""
+
+    caller = "anyone"
+    gives = outputs.BriefingSerializer
+
+    def read(self, query: dict[str, Any]) -> Any:
+        return {"text": briefing(self.visible_run())}
+
+
+class Cleanup(RunRoute, Listing):
+    """The effects that the run applied, newest first, and how far each has been dealt with."""
+
+    caller = "anyone"
+    gives, order = outputs.CleanupSerializer, ("-seq",)
+
+    def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
+        return cleanup.applied_effects(self.visible_run())
+
+
+class Escalations(RunRoute, Listing):
+    """Open findings, oldest first."""
+
+    caller = Role.VIEWER
+    filters, gives, order = inputs.EscalationsQuery, outputs.FindingSerializer, ("opened_at", "id")
+
+    def rows(self, query: dict[str, Any]) -> QuerySet[Finding]:
+        found = Finding.objects.filter(project=self.member.project_id, closed_at=None).defer("payload")
+        return found.filter(code=query["code"]) if "code" in query else found

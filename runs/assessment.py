@@ -1,0 +1,109 @@
+"""Puts a run through the gate, and writes down what follows: status, findings, checks and evidence."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.utils import timezone
+
+from core.text import fingerprint
+from effects import checks, premises
+from effects.models import Check
+from runs import findings, lifecycle
+from runs.case import Case, open_case
+from runs.dossier import Dossier, gather
+from runs.gate import Ask, Verdict, judge
+from runs.models import Finding, Run
+from runs.replanning import replan
+from runs.words import Interruption, Kind, Status
+
+
+@dataclass(frozen=True)
+class Assessment:
+    dossier: Dossier
+    verdict: Verdict
+    findings: list[Finding]
+    checks: list[Check]
+    replanned: bool
+
+
+def reassess(case: Case, ask: Ask = Ask.NOTHING) -> Assessment:
+    """Judge the run until the verdict asks for no further transition."""
+    run = case.run
+    _end_lapsed_lease(case)
+    if run.has_shares and not run.is_finished:
+        premises.note_shared_effects(run.id, case.now)
+    replanned = False
+    while True:
+        dossier = gather(run)
+        live = run.status == Status.RUNNING
+        if not live or ask is Ask.SEND:
+            _notice_changes(case, dossier)
+        verdict = judge(dossier.facts(case.lease_ends_at()), case.now, ask)
+        if verdict.expired:
+            lifecycle.expire(case)
+        elif verdict.replans:
+            replanned = True
+            replan(case, [premise for premise in dossier.premises if premise.id in verdict.replans])
+            if live:
+                lifecycle.interrupt(case, Interruption.REPLANNED)
+        elif live and verdict.status == Status.HELD:
+            findings.sync(case, dossier.open_findings, verdict.causes)
+            lifecycle.interrupt(case, Interruption.HELD)
+        else:
+            return _write(case, dossier, verdict, replanned=replanned)
+        if live or run.is_finished:
+            ask = Ask.NOTHING
+
+
+def catch_up(case: Case) -> None:
+    """Apply what time alone has done to the run. Cheap when that is nothing."""
+    run = case.run
+    lapsed = run.lease_expires_at is not None and case.now >= run.lease_expires_at
+    if lapsed or (case.now >= run.expires_at and not run.is_finished):
+        reassess(case)
+
+
+def review(run_id: UUID, *, serving: bool = True) -> Run:
+    """Reassess the run if it is still due."""
+    with open_case(run_id, serving=serving) as case:
+        if case.run.due_at is not None and case.run.due_at <= case.now:
+            reassess(case)
+        return case.run
+
+
+def current(run: Run) -> Run:
+    """The run as the gate sees it now, so that no reader depends on the sweep."""
+    return review(run.id) if run.due_at is not None and run.due_at <= timezone.now() else run
+
+
+def _end_lapsed_lease(case: Case) -> None:
+    ends_at = case.lease_ends_at()
+    if ends_at is not None and case.now >= ends_at:
+        lifecycle.interrupt(case, Interruption.LAPSED)
+
+
+def _notice_changes(case: Case, dossier: Dossier) -> None:
+    for premise in dossier.premises:
+        if (number := dossier.foreign_change(premise)) > premise.noticed_change:
+            premises.notice(premise, number, case.now)
+
+
+def _write(case: Case, dossier: Dossier, verdict: Verdict, *, replanned: bool) -> Assessment:
+    run, now = case.run, case.now
+    open_findings = findings.sync(case, dossier.open_findings, verdict.causes)
+    # The need for a fresh look must outlast the request that showed it.
+    needed = {want.subject_id for want in verdict.blocking_wants}
+    for premise in dossier.premises:
+        if premise.id in needed:
+            premise.stale = True
+            premise.save_changes()
+    open_checks = checks.sync(run.id, run.agent_id, verdict.wants, now)
+    if verdict.status != run.status:
+        run.status, run.waiting_since_at = verdict.status, now
+        case.record(Kind.STATUS_CHANGED, status=verdict.status)
+    if verdict.expiring and run.warned_at is None:
+        case.record(Kind.EXPIRY_WARNED, expires_at=run.expires_at.isoformat())
+    run.warned_at = (run.warned_at or now) if verdict.expiring else None
+    run.facts_digest = fingerprint(verdict.evidence)
+    run.due_at = min(verdict.turning_points, default=None)
+    return Assessment(dossier, verdict, open_findings, open_checks, replanned)

@@ -1,0 +1,81 @@
+"""Tells a model, in plain text, what its run has done, what it owes, what changed and what people said."""
+
+from collections.abc import Iterator
+
+from core.payloads import Payload, spelled
+from core.text import printable
+from effects import divergence
+from effects.models import Effect, Premise
+from effects.words import EffectState
+from runs import history
+from runs.models import Run
+from runs.words import DECISIONS, Kind
+
+VALUE_CHARS = 300
+
+
+def briefing(run: Run) -> str:
+    effects = list(run.effects.order_by("created_at", "seq"))
+    told = (
+        run.events.filter(kind__in=[*DECISIONS, Kind.NOTED, Kind.REPLANNED]).defer("payload").order_by("seq")
+    )
+    sections = {
+        "Already done. Do not do these again": [_done(e) for e in effects if e.state == EffectState.APPLIED],
+        "May or may not have happened. Do not work around these": [
+            _named(e) for e in effects if e.state in (EffectState.STARTED, EffectState.UNKNOWN)
+        ],
+        "Still owed. These were tried, and never happened": [_named(e) for e in effects if e.owed],
+        "Refused by the provider": [
+            f"{_named(e)}: {_line(e.error)}"
+            for e in effects
+            if e.state == EffectState.NOT_APPLIED and e.refusals and not e.owed
+        ],
+        "Changed since the run read it": [
+            line
+            for premise in Premise.objects.filter(run_id=run.id).order_by("seq")
+            for line in _changes(premise)
+        ],
+        "Decisions and notes": [_line(history.sentence(event), None) for event in told],
+    }
+    parts = [
+        "\n".join([f"{title}:", *(f"- {line}" for line in lines)])
+        for title, lines in sections.items()
+        if lines
+    ]
+    resumed = (
+        "This run was interrupted and is being resumed."
+        if run.epoch > 1
+        else "This is the run's first start."
+    )
+    return "\n\n".join([resumed, *(parts or ["It has not acted on the outside world yet."])])
+
+
+def _named(effect: Effect) -> str:
+    return _line(f"{effect.title} ({effect.label})" if effect.summary else effect.label, None)
+
+
+def _done(effect: Effect) -> str:
+    undone = " (since undone)" if effect.undone_at else ""
+    return f"{_named(effect)}{undone}, with {_shown(effect.request)}; the result was {_shown(effect.result)}"
+
+
+def _changes(premise: Premise) -> Iterator[str]:
+    if premise.value is not None and premise.latest is not None:
+        for field in divergence.compare(premise.value.load(), premise.latest.load(), premise.watch):
+            if field.watched and field.differs:
+                then, now = (_value(side) for side in (field.then, field.now))
+                name = "" if field.path == divergence.WHOLE else f", {_line(field.path)}"
+                yield f"{_line(premise.label)}{name}: was {then}, is now {now}"
+
+
+def _value(value: object) -> str:
+    return "absent" if value is divergence.Missing.FIELD else _line(spelled(value))
+
+
+def _shown(payload: Payload | None) -> str:
+    return _line(payload.text()) if payload else "not recorded"
+
+
+def _line(text: str, limit: int | None = VALUE_CHARS) -> str:
+    # On one line, so that a value cannot pass for a heading of the briefing.
+    return " ".join(printable(text, limit).splitlines())

@@ -1,0 +1,102 @@
+"""A run under its lock. Every change to a run happens inside `open_case`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from core import uptime
+from core.errors import Conflict, NotFound
+from core.models import Agent, Membership
+from core.payloads import Payload
+from core.transactions import lock_name, write_transaction
+from runs.models import Event, Run
+from runs.words import Kind
+
+
+@dataclass
+class Case:
+    """The run, the one moment at which the transaction takes place, and the history that it adds."""
+
+    run: Run
+    now: datetime
+    # False in a task, which cannot tell from its own existence that the API is up.
+    serving: bool = True
+    _events: list[Event] = field(default_factory=list)
+
+    def record(self, kind: Kind, *, actor: str = "", payload: Payload | None = None, **data: Any) -> int:
+        """Append to the history, and return the event's number. Agents' data goes in `payload` alone."""
+        run = self.run
+        run.seq += 1
+        data = {name: str(value) if isinstance(value, UUID) else value for name, value in data.items()}
+        self._events.append(
+            Event(
+                run=run,
+                seq=run.seq,
+                kind=kind,
+                at=self.now,
+                epoch=run.epoch,
+                actor=actor,
+                data=data,
+                payload=payload,
+            )
+        )
+        return run.seq
+
+    def note_progress(self) -> None:
+        self.run.progress_at = self.now
+        self.update_expiry()
+
+    def note_new_ground(self) -> None:
+        """The code has reached something that no earlier claim did."""
+        self.run.moved_seq, self.run.barren_claims = self.run.seq, 0
+
+    def update_expiry(self) -> None:
+        run = self.run
+        run.expires_at = run.policy.expires_at(
+            created_at=run.created_at, progress_at=run.progress_at, extended_to=run.extended_to_at
+        )
+
+    def lease_ends_at(self) -> datetime | None:
+        expires_at = self.run.lease_expires_at
+        if expires_at is None or self.now < expires_at:
+            return expires_at
+        return uptime.lease_end(expires_at, self.run.policy.lease, self.now, serving=self.serving)
+
+    def join_shared_effects(self) -> None:
+        """Project-wide effects belong to no one run's lock, so the runs that use any take turns."""
+        lock_name(f"shared effects {self.run.project_id}")
+        self.run.has_shares = True
+
+    def save(self) -> None:
+        self.run.save_changes()
+        Event.objects.bulk_create(self._events)
+        self._events = []
+
+
+@contextmanager
+def open_case(
+    run_id: UUID, caller: Agent | Membership | None = None, *, serving: bool = True
+) -> Iterator[Case]:
+    """Lock the run, if `caller` may see it. Locks are taken in the order run, shared effects, resource."""
+    runs = Run.objects.visible_to(caller) if caller else Run.objects.all()
+    with write_transaction():
+        locked = runs.filter(id=run_id).select_for_update(no_key=True).defer("input", "result")
+        run = next(iter(locked), None)
+        if run is None:
+            raise NotFound("There is no such run.")
+        case = Case(run, timezone.now(), serving)
+        if run.has_shares:
+            case.join_shared_effects()
+            # What the last holder of that lock wrote must not lie in this case's future.
+            case.now = timezone.now()
+        try:
+            yield case
+        except Conflict:
+            case.save()
+            raise
+        case.save()

@@ -1,0 +1,148 @@
+"""Starting and resuming are one request, and take one path."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from core.errors import Conflict
+from core.models import Agent
+from core.payloads import Payload
+from core.text import fingerprint, printable
+from core.transactions import lock_name, write_transaction
+from effects import checks, premises
+from effects.models import Effect, Premise
+from effects.words import CheckBy
+from runs import findings, lifecycle, passage
+from runs.assessment import Assessment, catch_up, reassess
+from runs.case import Case, open_case
+from runs.dossier import gather
+from runs.gate import Ask, Cause
+from runs.leases import renew
+from runs.models import Checkpoint, Label, Run, Step
+from runs.words import Code, Kind, Status
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    key: str
+    title: str = ""
+    input: Payload | None = None
+    version: str = ""
+    holder: str = ""
+    labels: dict[str, str] | list[str] | None = None
+    policy: dict[str, Any] = field(default_factory=dict)
+    entry: str = ""
+    effects: list[str] | None = None
+    recheck: bool = False
+
+
+@dataclass(frozen=True)
+class Grant:
+    """The lease, and what replay needs."""
+
+    run: Run
+    checkpoint: Checkpoint | None
+    steps: list[Step]
+    premises: list[Premise]
+    resends: list[Effect]
+
+
+def claim_run(agent: Agent, claim: Claim) -> Grant:
+    with write_transaction(), open_case(_find_or_start(agent, claim)) as case:
+        run = case.run
+        # Before the new policy is taken, so that a longer limit cannot revive a stale run.
+        catch_up(case)
+        _require_free(case)
+        run.policy_fields, run.waiting_since_at = run.policy_fields | claim.policy, case.now
+        case.update_expiry()
+        _judge_code(case, claim)
+        if claim.recheck:
+            ask_again(case)
+        assessment = reassess(case, Ask.CLAIM)
+        _require_clear(case, assessment)
+        _take(case, claim)
+        return Grant(
+            run=run,
+            checkpoint=run.checkpoints.filter(aside_seq=None).order_by("-seq").first(),
+            steps=list(run.steps.filter(aside_seq=None).order_by("seq")),
+            premises=list(Premise.objects.filter(run_id=run.id).defer("baseline", "latest").order_by("seq")),
+            resends=passage.resends_of(assessment),
+        )
+
+
+def ask_again(case: Case) -> None:
+    """Make every premise and doubtful effect due for a look now, however its last one went."""
+    dossier = gather(case.run)
+    for subject in (*dossier.premises, *dossier.effects):
+        checks.hurry(subject)
+    premises.doubt(dossier.premises, case.now)
+
+
+def _find_or_start(agent: Agent, claim: Claim) -> UUID:
+    digest = fingerprint(claim.key)
+    lock_name(f"run {agent.id} {digest}")
+    if run_id := Run.objects.filter(agent=agent, key_digest=digest).values_list("id", flat=True).first():
+        return run_id
+    return lifecycle.start(agent, claim.key, claim.policy, timezone.now(), input=claim.input).run.id
+
+
+def _require_free(case: Case) -> None:
+    run = case.run
+    if run.is_finished:
+        raise passage.stopped(run)
+    if ends_at := case.lease_ends_at():
+        wait = (ends_at - case.now).total_seconds()
+        raise Conflict("run_busy", "Another worker holds the run's lease.", run=run, retry_after=wait)
+
+
+def _judge_code(case: Case, claim: Claim) -> None:
+    run, reasons = case.run, []
+    differs = bool(run.version and claim.version and run.version != claim.version)
+    if differs and run.policy.on_version_change == "hold":
+        reasons.append(f"The run began on version {run.version}, and the code is now {claim.version}.")
+    if claim.effects is not None and (dropped := set(run.declared_effects) - set(claim.effects)):
+        # Under another name, the same action would count as new and be sent again.
+        used = run.effects.filter(name__in=dropped, attempt_count__gt=0).values_list("name", flat=True)
+        if names := ", ".join(sorted(set(used))):
+            reasons.append(f"The run has sent {names}, which the code no longer declares.")
+    if reasons:
+        cause = Cause(Code.VERSION_CHANGED, printable(" ".join(reasons)), fingerprint(run.epoch, reasons))
+        if gather(run).decision_on(cause) is None:
+            findings.add(case, cause)
+
+
+def _require_clear(case: Case, assessment: Assessment) -> None:
+    run, outstanding = case.run, passage.blocking_checks(assessment)
+    if run.status == Status.HELD:
+        # An answer may clear the hold, but only one that this worker can give now is worth asking for.
+        due = [check for check in outstanding if check.by == CheckBy.AGENT and check.due_at <= case.now]
+        passage.require_checked(case, due)
+    if run.status == Status.HELD or run.is_finished:
+        raise passage.stopped(run)
+    passage.require_checked(case, outstanding)
+    if run.status != Status.READY:
+        raise passage.in_flight(case, [])
+
+
+def _take(case: Case, claim: Claim) -> None:
+    run = case.run
+    run.status, run.epoch, run.barren_claims = Status.RUNNING, run.epoch + 1, run.barren_claims + 1
+    run.holder, run.error = claim.holder, ""
+    run.title, run.entry = claim.title or run.title, claim.entry or run.entry
+    run.version = claim.version or run.version
+    if claim.effects is not None:
+        run.declared_effects = claim.effects
+    if claim.labels and claim.labels != run.labels:
+        _relabel(run, claim.labels)
+    renew(case)
+    case.record(Kind.CLAIMED, holder=run.holder, version=run.version)
+    reassess(case)
+
+
+def _relabel(run: Run, labels: dict[str, str] | list[str]) -> None:
+    run.labels = labels
+    texts = {f"{name}={value}" for name, value in labels.items()} if isinstance(labels, dict) else set(labels)
+    run.label_rows.all().delete()
+    Label.objects.bulk_create(Label(run=run, text=text) for text in texts)

@@ -1,0 +1,114 @@
+"""Says each event of a run's history in one sentence. Pure."""
+
+from datetime import timedelta
+from typing import Any, assert_never
+
+from core.text import counted, printable, spoken
+from runs.models import Event
+from runs.words import Interruption, Kind
+
+_INTERRUPTIONS = {
+    Interruption.LAPSED: "The worker went silent, and its lease ran out.",
+    Interruption.RELEASED: "The worker stopped, and gave its lease back.",
+    Interruption.HELD: "The worker was stopped, because the run needs a person.",
+    Interruption.APPROVAL: "The worker was stopped to wait for approval.",
+    Interruption.REPLANNED: "The worker was stopped to plan again.",
+    Interruption.ABANDONED: "The worker was stopped, because the run is abandoned.",
+}
+_OUTCOMES = {
+    "applied": "happened",
+    "not_applied": "did not happen",
+    "unknown": "may or may not have happened",
+}
+_LOOKS = {
+    "applied": "found it",
+    "not_applied": "found nothing",
+    "unchanged": "found it unchanged",
+    "changed": "found it changed",
+    "failed": "failed",
+}
+_CLOSURES = {"run_ended": "closed with the run", "resumed": "lifted"}
+
+
+def sentence(event: Event) -> str:
+    text = _told(Kind(event.kind), event.data, event.actor)
+    return f"{text} “{printable(note)}”" if (note := event.data.get("note")) else text
+
+
+def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
+    label = data.get("label", "")
+    match kind:
+        case Kind.STARTED:
+            return "The run was created."
+        case Kind.CLAIMED:
+            version = f" on version {data['version']}" if data["version"] else ""
+            return printable(f"{data['holder'] or 'A worker'} claimed the run{version}.")
+        case Kind.INTERRUPTED:
+            return _INTERRUPTIONS[data["why"]]
+        case Kind.STATUS_CHANGED:
+            return f"The run became {data['status']}."
+        case Kind.COMPLETED:
+            return "The run completed."
+        case Kind.ABANDONED:
+            return f"{actor} abandoned the run." if actor else f"The run was abandoned. {data['reason']}"
+        case Kind.EXPIRY_WARNED:
+            return "The run is near its staleness limit."
+        case Kind.CHECKPOINT:
+            return f"A checkpoint of {counted(data['bytes'], 'byte')} was saved."
+        case Kind.STEP:
+            return f"Step {data['key']} was stored."
+        case Kind.PREMISE_READ:
+            return f"The run read {label}."
+        case Kind.PREMISE_CHECKED | Kind.EFFECT_CHECKED:
+            early = ", but too early to count" if data.get("early") else ""
+            return f"A check of {label} by the {data['by']} {_LOOKS[data['outcome']]}{early}."
+        case Kind.REPLANNED:
+            return f"What the run worked out from {', '.join(data['labels'])} was set aside."
+        case Kind.EFFECT_STARTED:
+            again = " again under the same idempotency key" if data["resend"] else ""
+            return f"{label} was cleared to be sent{again} (attempt {data['attempt']})."
+        case Kind.EFFECT_OUTCOME:
+            if data.get("lost"):
+                return f"The lease ended with no word on attempt {data['attempt']} of {label}."
+            outcome = _OUTCOMES[data["outcome"]] if data["sent"] else "was never sent"
+            return f"The worker reported that attempt {data['attempt']} of {label} {outcome}."
+        case Kind.EFFECT_SKIPPED:
+            return f"{label} had already happened, and was not sent again."
+        case Kind.EFFECT_REFUSED:
+            return f"The run was told that {data.get('by', 'the provider')} had refused {label}."
+        case Kind.EFFECT_UNDONE:
+            return f"{label} was undone."
+        case Kind.FINDING_OPENED:
+            return f"Finding {data['code']} was raised."
+        case Kind.FINDING_CLOSED:
+            return f"Finding {data['code']} was {_CLOSURES.get(data['closure'], data['closure'])}."
+        case Kind.RESOLVED:
+            forced = ", before settle time had passed" if data["forced"] else ""
+            return f"{actor} found that {label} {_OUTCOMES[data['outcome']]}{forced}."
+        case Kind.APPROVED:
+            return (
+                f"{actor} approved {', '.join(data['codes'])}{' and asked for a new plan' * data['replan']}."
+            )
+        case Kind.REFUSED:
+            return f"{actor} refused approval."
+        case Kind.REVERIFIED:
+            return f"{actor} asked for {counted(data['checks'], 'fresh check')}."
+        case Kind.RESUMED:
+            return f"{actor} resumed the run."
+        case Kind.HOLD_PLACED:
+            return f"{actor} stopped the run."
+        case Kind.EXTENDED:
+            return f"{actor} extended the run's limit by {spoken(timedelta(seconds=data['seconds']))}."
+        case Kind.ACKNOWLEDGED:
+            return f"{actor} acknowledged the abandoned run."
+        case Kind.UNDO_ORDERED:
+            return f"{actor} ordered {label} to be undone."
+        case Kind.TICKED_OFF:
+            return f"{actor} ticked off {label}."
+        case Kind.NOTED:
+            return f"{actor} left a note."
+        case Kind.PRUNED:
+            return "The run's checkpoints were deleted, as its policy says."
+        case Kind.ERASED:
+            return f"{actor} erased the run's payloads." if actor else "The run's payloads were erased."
+    assert_never(kind)

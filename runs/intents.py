@@ -1,0 +1,190 @@
+"""Answers "may I make this call?". An effect's intent commits before the call, or the call is not made."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from uuid import UUID
+
+from core.errors import Invalid
+from core.models import Agent
+from core.payloads import Payload
+from core.text import fingerprint, printable
+from effects import changes, ledger, premises, rules
+from effects.ledger import Intent
+from effects.models import Effect, Share
+from effects.rules import Move
+from effects.words import EffectState, Scope
+from runs import nudges, passage
+from runs.case import Case
+from runs.dossier import Dossier, gather
+from runs.gate import Ask, Cause
+from runs.gate.effects import result_missing
+from runs.leases import leased
+from runs.words import Closure, Code, Kind
+
+# How many parallel sends can be waiting for their premises to be read again.
+FRESH_SENDS = 100
+
+
+class Action(StrEnum):
+    SEND = "send"
+    SKIP = "skip"
+    REFUSED = "refused"
+    # A resend was offered, and is no longer needed.
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the worker is to do about an effect."""
+
+    effect: Effect
+    action: Action
+    # For a resend: the stored request, which must be sent in place of the new one.
+    request: Payload | None = None
+    result: Payload | None = None
+    error: str | None = None
+
+    @property
+    def resend(self) -> bool:
+        return self.request is not None
+
+
+def declare_effect(agent: Agent, run_id: UUID, epoch: int, intent: Intent) -> Order:
+    with leased(agent, run_id, epoch) as case:
+        effect = _find_or_draft(case, agent, intent)
+        if intent.resource:
+            # Before the gate, so that of two runs that act on one resource the second sees the first.
+            changes.lock(case.run.project_id, intent.resource)
+        if effect.in_flight and effect.state != EffectState.APPLIED:
+            raise passage.in_flight(case, [])
+        if effect.state == EffectState.APPLIED:
+            return _skip(case, effect, intent)
+        if effect.state == EffectState.UNKNOWN:
+            return _resend(case, effect, intent)
+        if intent.resend:
+            return Order(effect, Action.NONE)
+        return _replay_refusal(case, effect) or _send(case, effect, intent)
+
+
+def _find_or_draft(case: Case, agent: Agent, intent: Intent) -> Effect:
+    run, shared = case.run, intent.scope == Scope.PROJECT
+    if shared:
+        case.join_shared_effects()
+    owner = [] if shared else [agent.name, run.key]
+    identity = rules.identity_of(run.project_id, owner, intent.name, intent.key, _repeated(case, intent))
+    effect = next(iter(Effect.objects.filter(identity=identity)), None)
+    if effect is None:
+        effect = ledger.draft(run.project_id, identity, intent, case.now)
+        ledger.describe(effect, intent, run_id=run.id, seq=run.seq)
+        # Whatever the gate says, the code has gone on past every refusal so far.
+        run.moved_seq = run.seq + 1
+    if shared:
+        effect.save_changes()
+        Share.objects.get_or_create(effect=effect, run_id=run.id)
+    return effect
+
+
+def _repeated(case: Case, intent: Intent) -> UUID | None:
+    if intent.repeat_of is None:
+        return None
+    earlier = Effect.objects.filter(id=intent.repeat_of, project=case.run.project_id).first()
+    if earlier is None or (earlier.scope == Scope.RUN and earlier.run_id != case.run.id):
+        raise Invalid("repeat_of", "Must be the id of an effect of this run, or of a project-wide one.")
+    return earlier.identity
+
+
+def _skip(case: Case, effect: Effect, intent: Intent) -> Order:
+    dossier = passage.pass_gate(case, Ask.REPLAY).dossier
+    if intent.resend:
+        return Order(effect, Action.SKIP, result=effect.result)
+    _require_match(case, dossier, effect, intent)
+    if effect.result_missing and not dossier.decision_on(cause := result_missing(effect.id, effect.title)):
+        passage.hold(case, cause)
+    case.record(Kind.EFFECT_SKIPPED, effect=effect.id, label=effect.label)
+    return Order(effect, Action.SKIP, result=effect.result)
+
+
+def _resend(case: Case, effect: Effect, intent: Intent) -> Order:
+    if not intent.resend and intent.matched.digest() != effect.match_digest:
+        _require_match(case, gather(case.run), effect, intent)
+    assessment = passage.pass_gate(case, Ask.SEND)
+    # Other effects in doubt do not stop a resend, or two of them would wait for each other.
+    own = [effect.id, *(premise.id for premise in assessment.dossier.premises)]
+    passage.require_checked(case, passage.blocking_checks(assessment, own))
+    if assessment.verdict.moves[effect.id] is not Move.RESEND:
+        raise passage.in_flight(case, [])
+    _start(case, effect, resend=True)
+    return Order(effect, Action.SEND, request=effect.request)
+
+
+def _require_match(case: Case, dossier: Dossier, effect: Effect, intent: Intent) -> None:
+    asked = intent.matched.digest()
+    if asked != effect.match_digest:
+        earlier = "happened" if effect.state == EffectState.APPLIED else "may have happened"
+        message = f"“{effect.title}” {earlier}, and the run now asks for it with different values."
+    elif effect.undone_at:
+        message = f"“{effect.title}” happened and was undone, and the run now asks for it again."
+    else:
+        return
+    cause = Cause(Code.EFFECT_MISMATCH, message, fingerprint(asked, bool(effect.undone_at)), effect.id)
+    if not dossier.decision_on(cause):
+        passage.hold(case, cause, intent.matched)
+
+
+def _replay_refusal(case: Case, effect: Effect) -> Order | None:
+    """If the run went on past a refusal, what it did next rests on it, so its replay must meet it too."""
+    run = case.run
+    if not effect.refusals or effect.owed:
+        return None
+    last = effect.attempts.filter(run_id=run.id).order_by("-number").first()
+    if last is None or last.refused_seq is None or last.refused_seq >= run.moved_seq:
+        return None
+    if last.refusal_epoch == run.epoch:
+        return None
+    last.refusal_epoch = run.epoch
+    last.save_changes()
+    case.record(Kind.EFFECT_REFUSED, effect=effect.id, label=effect.label)
+    return Order(effect, Action.REFUSED, error=last.error)
+
+
+def _send(case: Case, effect: Effect, intent: Intent) -> Order:
+    run = case.run
+    this_send = fingerprint(effect.identity, effect.attempt_count, run.epoch)
+    if intent.fresh and this_send not in run.fresh_for:
+        run.fresh_for = [*run.fresh_for[-FRESH_SENDS:], this_send]
+        premises.doubt(premises.of_run(run.id), case.now)
+    assessment = passage.pass_gate(case, Ask.SEND)
+    passage.require_checked(case, passage.blocking_checks(assessment))
+    passage.require_settled(case, assessment)
+    ledger.describe(effect, intent, run_id=run.id, seq=run.seq + 1)
+    if intent.needs_approval and (refusal := _seek_approval(case, assessment.dossier, effect, intent)):
+        return refusal
+    _start(case, effect, resend=False)
+    return Order(effect, Action.SEND)
+
+
+def _seek_approval(case: Case, dossier: Dossier, effect: Effect, intent: Intent) -> Order | None:
+    # A send that the provider refused has used the approval up. One that never arrived has not.
+    terms = fingerprint(intent.request.digest(), intent.matched.digest(), intent.summary, effect.refusals)
+    cause = Cause(Code.APPROVAL_NEEDED, f"“{effect.title}” is waiting for approval.", terms, effect.id)
+    decision = dossier.decision_on(cause)
+    if decision is None:
+        effect.save_changes()
+        passage.hold(case, cause, intent.request)
+    if decision.closure == Closure.APPROVED:
+        return None
+    case.record(Kind.EFFECT_REFUSED, effect=effect.id, label=effect.label, by=decision.closed_by)
+    error = f"Refused by {decision.closed_by}. {printable(decision.note)}".strip()
+    return Order(effect, Action.REFUSED, error=error)
+
+
+def _start(case: Case, effect: Effect, *, resend: bool) -> None:
+    run = case.run
+    attempt = ledger.start_attempt(effect, run_id=run.id, epoch=run.epoch, now=case.now)
+    case.record(
+        Kind.EFFECT_STARTED, effect=effect.id, label=effect.label, attempt=attempt.number, resend=resend
+    )
+    run.revision += 1
+    if effect.resource and not resend:
+        changes.append(run.project_id, effect.resource, case.now, effect=effect)
+    nudges.about_effect(effect, besides=run.id)

@@ -1,0 +1,53 @@
+"""What a worker does with its lease: keep it, give it back, or finish the run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from core.models import Agent
+from core.payloads import Payload
+from runs import cleanup, lifecycle, passage
+from runs.assessment import catch_up, reassess
+from runs.case import Case, open_case
+from runs.gate import Ask
+from runs.models import Run
+from runs.words import Interruption, Status
+
+
+@contextmanager
+def leased(agent: Agent, run_id: UUID, epoch: int) -> Iterator[Case]:
+    """The run, if this epoch still holds it. Any write shows that the worker lives, and renews the lease."""
+    with open_case(run_id, agent) as case:
+        catch_up(case)
+        if case.run.status != Status.RUNNING or case.run.epoch != epoch:
+            raise passage.lease_lost(case.run)
+        renew(case)
+        yield case
+
+
+def renew(case: Case) -> None:
+    case.run.heartbeat_at, case.run.lease_expires_at = case.now, case.now + case.run.policy.lease
+
+
+def heartbeat(agent: Agent, run_id: UUID, epoch: int) -> Run:
+    with leased(agent, run_id, epoch) as case:
+        return case.run
+
+
+def release(agent: Agent, run_id: UUID, epoch: int, error: str = "") -> Run:
+    with leased(agent, run_id, epoch) as case:
+        lifecycle.interrupt(case, Interruption.RELEASED, error)
+        reassess(case)
+        return case.run
+
+
+def complete(agent: Agent, run_id: UUID, epoch: int, result: Payload | None = None) -> Run:
+    with leased(agent, run_id, epoch) as case:
+        assessment = passage.pass_gate(case, Ask.COMPLETE)
+        passage.require_checked(case, passage.blocking_checks(assessment, assessment.verdict.unsettled))
+        passage.require_settled(case, assessment)
+        lifecycle.complete(case, result)
+        reassess(case)
+        if case.run.undoes_id:
+            cleanup.finish_undo(case)
+        return case.run

@@ -1,0 +1,102 @@
+"""Takes a worker's word on an attempt. An outcome is never refused for being late."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from core.errors import Invalid, NotFound
+from core.models import Agent
+from core.payloads import Payload
+from core.text import fingerprint
+from effects import changes, checks, ledger, premises
+from effects.ledger import Report
+from effects.models import Attempt, Check, Effect
+from effects.rules import Contradiction
+from effects.words import CheckBy, EffectState, Scope, Witness
+from runs import findings, nudges, passage
+from runs.assessment import catch_up, reassess
+from runs.case import Case, open_case
+from runs.gate import Cause
+from runs.models import Run
+from runs.words import Code, Kind, Status
+
+
+@dataclass(frozen=True)
+class Receipt:
+    effect: Effect
+    run_id: UUID
+    # Premises that the effect changed, and whose new baseline should be read at once.
+    checks: list[Check]
+
+
+def report_outcome(agent: Agent, effect_id: UUID, report: Report) -> Receipt:
+    with open_case(_sender(agent, effect_id, report.attempt), agent) as case:
+        run = case.run
+        catch_up(case)
+        effect = Effect.objects.get(id=effect_id)
+        attempts = ledger.attempts_of(effect)
+        if not _is_repeat(attempts[report.attempt - 1], effect, report):
+            _record(case, effect, attempts, report)
+        assessment = reassess(case)
+        rereads = passage.blocking_checks(assessment, [premise.id for premise in assessment.dossier.premises])
+        rereads = [check for check in rereads if check.by == CheckBy.AGENT and run.status == Status.RUNNING]
+        checks.hand_out(rereads, case.now)
+        return Receipt(effect, run.id, rereads)
+
+
+def follow_up(case: Case, effect: Effect, *, was: str) -> None:
+    """What follows from news about an effect, whether a worker, a check or a person brought it."""
+    run = case.run
+    run.revision += 1
+    if effect.state == EffectState.APPLIED and was != EffectState.APPLIED:
+        run.barren_claims = 0
+        if effect.scope == Scope.RUN and not run.is_finished:
+            premises.note_own_effect(run.id, effect, case.now)
+        if effect.resource:
+            # A run that read the resource while the call was under way has accepted the first entry.
+            changes.append(run.project_id, effect.resource, case.now, effect=effect)
+    nudges.about_effect(effect, besides=run.id)
+
+
+def contradict(case: Case, effect: Effect, message: str) -> None:
+    findings.add(case, Cause(Code.EFFECT_CONTRADICTED, message, fingerprint(message), effect.id))
+
+
+def _sender(agent: Agent, effect_id: UUID, number: int) -> UUID:
+    attempts = Attempt.objects.filter(effect=effect_id)
+    if run_id := attempts.filter(number=number).values_list("run_id", flat=True).first():
+        return run_id
+    if (
+        Run.objects.visible_to(agent)
+        .filter(id__in=Effect.objects.filter(id=effect_id).values("run_id"))
+        .exists()
+    ):
+        raise Invalid("attempt", f"The effect has no attempt {number}.")
+    raise NotFound("There is no such effect.")
+
+
+def _is_repeat(attempt: Attempt, effect: Effect, report: Report) -> bool:
+    # A second `unknown` is news: it says that the call may have been under way until now.
+    said_before = attempt.witness == Witness.WORKER and attempt.outcome == report.outcome
+    return said_before and report.outcome != EffectState.UNKNOWN and not effect.result_missing
+
+
+def _record(case: Case, effect: Effect, attempts: list[Attempt], report: Report) -> None:
+    run, was = case.run, effect.state
+    seq = case.record(
+        Kind.EFFECT_OUTCOME,
+        payload=Payload.of(report.error) if report.error else None,
+        effect=effect.id,
+        label=effect.label,
+        attempt=report.attempt,
+        outcome=report.outcome,
+        sent=report.sent,
+    )
+    disputed = ledger.record_report(effect, attempts, report, seq=seq, now=case.now)
+    if run.is_finished and was == EffectState.NOT_APPLIED and effect.state == EffectState.APPLIED:
+        # The provider's key prevents a duplicate, but the run ended in the belief that there was none at all.
+        disputed = Contradiction.DELIVERED_LATE
+    if disputed:
+        contradict(case, effect, f"Attempt {report.attempt} of “{effect.title}” {disputed.value}.")
+    if effect.state == EffectState.APPLIED and was != EffectState.APPLIED and not run.is_finished:
+        case.note_progress()
+    follow_up(case, effect, was=was)

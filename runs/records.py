@@ -1,0 +1,79 @@
+"""Stores what a run works out and reads: checkpoints, steps and premises."""
+
+import hashlib
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models import Q
+
+from core.models import Agent
+from core.payloads import NULL, Payload
+from core.text import fingerprint, printable
+from effects import checks, premises
+from effects.models import Premise
+from effects.premises import Reading
+from runs.case import Case
+from runs.leases import leased
+from runs.models import Checkpoint, Run, Step
+from runs.words import Kind
+
+
+def save_checkpoint(
+    agent: Agent, run_id: UUID, epoch: int, state: Payload, position: Payload | None = None
+) -> Checkpoint:
+    digest = hashlib.sha256(state.raw + b"\0" + (position or NULL).raw).hexdigest()[:32]
+    with leased(agent, run_id, epoch) as case:
+        run = case.run
+        seq = case.record(Kind.CHECKPOINT, bytes=len(state.raw))
+        if digest != run.checkpoint_digest:
+            run.checkpoint_digest = digest
+            case.note_progress()
+            # Code that starts from the top saves its old checkpoints again, however often it then crashes.
+            if run.epoch == 1 or not run.checkpoints.filter(digest=digest, aside_seq=None).exists():
+                case.note_new_ground()
+        return Checkpoint.objects.create(
+            run=run, seq=seq, state=state, position=position, digest=digest, created_at=case.now
+        )
+
+
+def checkpoint_at(run: Run, seq: int | None = None) -> Checkpoint | None:
+    """The checkpoint that a claim would have been given just after that event; by default, now."""
+    seq = run.seq if seq is None else seq
+    standing = Q(aside_seq=None) | Q(aside_seq__gt=seq)
+    return run.checkpoints.filter(standing, seq__lte=seq).order_by("-seq").first()
+
+
+def save_step(agent: Agent, run_id: UUID, epoch: int, key: str, result: Payload) -> Step:
+    """The first result stands: what came after it may already rest on it."""
+    digest = fingerprint(key)
+    with leased(agent, run_id, epoch) as case:
+        if stored := next(iter(case.run.steps.filter(key_digest=digest, aside_seq=None)), None):
+            return stored
+        seq = case.record(Kind.STEP, key=printable(key, 200))
+        case.note_progress()
+        case.note_new_ground()
+        return Step.objects.create(run=case.run, seq=seq, key=key, key_digest=digest, result=result)
+
+
+def save_premise(agent: Agent, run_id: UUID, epoch: int, reading: Reading) -> Premise:
+    """Record a first reading. A later one counts as a check, unless it asks to `refresh` the value."""
+    with leased(agent, run_id, epoch) as case:
+        premise = next(iter(Premise.objects.filter(run_id=run_id, identity=reading.identity)), None)
+        if premise is None:
+            premise = Premise(project_id=case.run.project_id, run_id=run_id)
+            _record(case, premise, reading)
+            return premise
+        checks.withdraw(premise.checks.all(), case.now)
+        if reading.refresh:
+            _record(case, premise, reading)
+        else:
+            looked_at = case.now - timedelta(seconds=reading.age_seconds)
+            premises.observe(premise, reading.value, looked_at=looked_at, now=case.now)
+        return premise
+
+
+def _record(case: Case, premise: Premise, reading: Reading) -> None:
+    same = premise.value is not None and premise.value.digest() == reading.value.digest()
+    # A replan sets aside what followed the reading, and steps since the first one rest on this value too.
+    premises.record(premise, reading, seq=premise.seq if same else case.run.seq + 1, now=case.now)
+    case.record(Kind.PREMISE_READ, payload=reading.value, premise=premise.id, label=premise.label)

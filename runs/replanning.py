@@ -1,0 +1,27 @@
+"""Makes a run plan again from the point at which it read a premise that has changed."""
+
+from collections.abc import Sequence
+
+from effects import ledger, premises
+from effects.models import Premise
+from effects.words import EffectState
+from runs.case import Case
+from runs.words import Kind
+
+
+def replan(case: Case, changed: Sequence[Premise]) -> None:
+    """Take the new values, and set aside what was worked out from the old. Effects stay."""
+    run = case.run
+    read_seq = min(premise.seq for premise in changed)
+    seq = case.record(Kind.REPLANNED, labels=[premise.label for premise in changed], after_seq=read_seq)
+    for premise in changed:
+        premises.accept(premise, replan=True)
+    run.steps.filter(seq__gt=read_seq, aside_seq=None).update(aside_seq=seq)
+    run.checkpoints.filter(seq__gt=read_seq, aside_seq=None).update(aside_seq=seq)
+    kept = run.checkpoints.filter(aside_seq=None).order_by("-seq")
+    run.checkpoint_digest = kept.values_list("digest", flat=True).first() or ""
+    # A refusal that the old plan met is not replayed to the new one.
+    run.moved_seq = min(run.moved_seq, read_seq)
+    # A resend could carry out the old plan for the first time.
+    doubtful = run.effects.filter(state__in=[EffectState.STARTED, EffectState.UNKNOWN], run_id=run.id)
+    ledger.forbid_resends(list(doubtful.filter(seq__gt=read_seq).values_list("id", flat=True)))
