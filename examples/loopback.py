@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import urllib3
 
 # A retry here would repeat an effect behind Safepoint's back.
-_http = urllib3.PoolManager(retries=False, timeout=30)
+_http = urllib3.PoolManager(retries=False, timeout=30, maxsize=32)
 
 
 class Refused(Exception):

@@ -18,6 +18,7 @@ WORKER = "agent's worker"
 
 
 def play(children: Supervisor, port: int) -> None:
+    print("Starting a server, a shop and five support agents.", flush=True)
     example = import_module(f"{_examples()}.support.crashes")
     with running(children, "127.0.0.1", port) as server:
         agent_token = identities.issue_token(identities.ensure_agent("support", server.administrator.project))
@@ -53,7 +54,7 @@ def _guide(server: Running, crashes: Any, operator_token: str) -> str:
     tickets = [f"  {t.key}  {t.story}\n  {' ' * len(t.key)}  {t.advice}" for t in crashes.tickets]
     return "\n".join(
         [
-            "Five support agents have just been killed with SIGKILL. Safepoint notices in a few seconds.",
+            "Each agent has just been killed with SIGKILL. Safepoint notices within seconds.",
             "",
             *tickets,
             "",
