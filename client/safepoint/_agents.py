@@ -11,7 +11,7 @@ from safepoint import _options, _registry
 from safepoint._api import Json, present
 from safepoint._client import Client, claim_body, default_client
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
-from safepoint._errors import Finished, Replanned, UsageError, shorten
+from safepoint._errors import Finished, Replanned, UsageError
 from safepoint._lifecycle import Claim
 from safepoint._options import Key, Labels, Policy
 from safepoint._run import AsyncRun, Run
@@ -23,7 +23,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _MAX_REPLANS = 3
-_MAX_TITLE_CHARACTERS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,10 +38,9 @@ class AgentDeclaration:
 
     async def call(self, io: Driver, key: object, arguments: Arguments) -> Any:
         """Start the run, resume it, or return its stored result."""
-        title = fill(self.title, arguments)
         body = self._body(key) | present(
             input=self.function.store(arguments),
-            title=title and shorten(title, _MAX_TITLE_CHARACTERS),
+            title=_options.title(fill(self.title, arguments)),
             labels=self._labels(arguments),
         )
         claim = Claim((self.client or default_client())._api, body, self.wait_seconds)

@@ -71,7 +71,7 @@ class Client:
         A clean exit completes it with `run.result`. An exception releases it, to be resumed later.
         """
         body = claim_body(key, version, holder, _options.policy(policy)) | present(
-            title=_options.text("title", title),
+            title=_options.title(title),
             input=encode(input, "the run's input"),
             labels=_options.labels(labels),
         )

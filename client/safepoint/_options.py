@@ -2,15 +2,18 @@
 
 import difflib
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 from uuid import UUID
 
-from safepoint._errors import UsageError
+from safepoint._errors import UsageError, shorten
 
 MAX_NAME_CHARACTERS = 200
 MAX_KEY_CHARACTERS = 1000
 MAX_KEY_PARTS = 20
+_MAX_TITLE_CHARACTERS = 200
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 Key = str | int | UUID
 Names = str | Sequence[str]
@@ -39,8 +42,8 @@ def policy(fields: Mapping[str, Any]) -> dict[str, Any]:
         elif name == "on_version_change":
             choice(name, value, ("continue", "hold"))
         elif name == "max_resumes":
-            if isinstance(value, bool) or not isinstance(value, int) or value < 0:
-                raise UsageError(f"max_resumes must be a whole number, not {value!r}.")
+            if isinstance(value, bool) or not isinstance(value, int) or value < 1:
+                raise UsageError(f"max_resumes must be a whole number, 1 or more, not {value!r}.")
         else:
             seconds(name, value, least=0 if name == "keep_checkpoints_seconds" else 1)
     return {name: value for name, value in fields.items() if value is not None}
@@ -117,6 +120,12 @@ def labels(value: object) -> dict[str, str] | list[str] | None:
     if isinstance(value, list | tuple) and all(isinstance(text, str) for text in value):
         return list(value)
     raise UsageError(f"labels must be a dict of strings or a list of strings, not {value!r}.")
+
+
+def title(value: object) -> str | None:
+    """A title is only for show, so no customer's words in it may keep a run from starting."""
+    given = text("title", value)
+    return given and _UNSTORABLE.sub("\ufffd", shorten(given, _MAX_TITLE_CHARACTERS))
 
 
 def text(option: str, value: object) -> str | None:

@@ -65,6 +65,7 @@ def test_a_bad_option_of_an_effect_is_refused_at_import(options, message):
         ({"lease_second": 5}, "Did you mean 'lease_seconds'?"),
         ({"lease_seconds": 0.5}, "1 or more"),
         ({"max_resumes": 1.5}, "max_resumes must be a whole number"),
+        ({"max_resumes": 0}, "max_resumes must be a whole number, 1 or more"),
         ({"auto_resume": "no"}, "auto_resume must be True or False"),
         ({"on_version_change": "stop"}, "'continue' or 'hold'"),
         ({"wait_seconds": -1}, "wait_seconds must be"),
@@ -185,3 +186,9 @@ def test_declaring_a_name_twice_is_logged(caplog):
     safepoint.effect(key=["invoice"])(pay)
 
     assert "'pay' is declared twice" in caplog.text
+
+
+def test_a_probe_is_named_with_parameters_made_from_the_arguments():
+    check = {"by": "probe", "probe": "payments", "params": {"id": "inv-{invoice}"}}
+
+    assert intent(pay, 17, key=["invoice"], check=check)["check"] == check | {"params": {"id": "inv-17"}}

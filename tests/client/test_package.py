@@ -50,3 +50,39 @@ def test_a_worker_that_cannot_start_says_why_without_a_traceback(tmp_path, sourc
     assert done.returncode != 0
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_worker_whose_token_is_refused_stops_and_says_so(server, tmp_path):
+    (tmp_path / "shop.py").write_text("import safepoint\nsafepoint.agent(name='a')(lambda run: 1)")
+    env = clean_env() | {"SAFEPOINT_URL": server.url, "SAFEPOINT_TOKEN": "wrong"}
+
+    done = subprocess.run(
+        [*SAFEPOINT, "worker", "shop"], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=60
+    )
+
+    assert done.returncode == 1
+    assert "Check SAFEPOINT_TOKEN" in done.stderr
+
+
+FORKING = """
+import os, sys, safepoint
+
+refund = safepoint.effect(name="refund", key=[])(lambda: print("sent", flush=True))
+with safepoint.Client().run(sys.argv[1]) as run:
+    if child := os.fork():
+        os.waitpid(child, 0)
+        run.result = "by the parent"
+    else:
+        try:
+            refund()
+        except safepoint.UsageError as error:
+            print(error)
+"""
+
+
+@pytest.mark.usefixtures("client")
+def test_a_forked_child_can_neither_use_nor_complete_its_parents_run(ticket, desk):
+    printed = subprocess.check_output([sys.executable, "-P", "-c", FORKING, ticket], text=True, timeout=60)
+
+    assert printed == f"Run {ticket!r} belongs to the parent of this forked process.\n"
+    assert desk.run["result"] == "by the parent"
