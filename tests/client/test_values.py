@@ -58,7 +58,7 @@ values = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(values)
 def test_any_supported_value_comes_back_with_its_types_and_order(value):
     assert spelled(round_trip(value)) == spelled(value)

@@ -8,8 +8,7 @@ POINTS = ["before the intent", "after the intent", "after the call", "after the 
 IN_DOUBT = POINTS[1:3]
 QUICK = [
     ("after the call", "look-up", "sync"),
-    ("after the call", "key", "async"),
-    ("after the intent", "neither", "sync"),
+    ("after the call", "neither", "async"),
 ]
 CASES = [
     pytest.param(

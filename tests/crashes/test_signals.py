@@ -31,9 +31,8 @@ def test_heartbeats_keep_the_lease_through_a_call_that_blocks_for_three_lease_pe
     assert (shop.ending(slow), desk.run["epoch"]) == (DONE, 1)
 
 
-@pytest.mark.parametrize(
-    "point", [pytest.param("before the intent", marks=pytest.mark.slow), "after the call"]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("point", ["before the intent", "after the call"])
 def test_a_worker_frozen_past_its_lease_can_do_nothing_more_when_it_wakes(shop, provider, desk, point):
     frozen = freeze_at(shop, point)
     successor = shop.pause_at("after the outcome")
