@@ -1,5 +1,6 @@
 """The task process: a Celery worker, with beat as one of its threads."""
 
+import logging
 import signal
 from threading import Thread
 from types import FrameType
@@ -42,4 +43,6 @@ def work() -> None:
 
 def _finish_and_stop(number: int, frame: FrameType | None) -> None:
     signal.signal(number, signal.SIG_IGN)
+    # With Redis, kombu warns when it puts back a message that arrived during the stop.
+    logging.getLogger("kombu.transport.virtual.base").setLevel(logging.ERROR)
     raise WorkerShutdown(0)

@@ -15,11 +15,8 @@ pytestmark = pytest.mark.slow
 
 def parts(server: Server) -> dict[str, int]:
     everyone = server.processes()
-    found = {
-        p.command.split("-m safepoint ")[1].split()[0]: p.pid
-        for p in everyone
-        if p.parent == server.process.pid
-    }
+    children = [p for p in everyone if p.parent == server.process.pid]
+    found = {name: p.pid for name in ("serve-web", "serve-tasks") for p in children if name in p.command}
     workers = [p.pid for p in everyone if p.parent == found.get("serve-web")]
     return found | ({"web worker": max(workers)} if workers else {})
 
@@ -115,14 +112,14 @@ def test_a_lease_survives_an_outage_longer_than_itself(own):
     assert own.api(agent, f"{run}/heartbeat", {"epoch": epoch})[0] == 200
 
 
-def test_the_sweep_finds_a_lapsed_lease_and_a_stale_run_unasked(own):
-    agent, viewer = own.token(agent="bot"), own.token(operator="oncall")
-    claim(own, agent, "lapsed", lease_seconds=1)
-    claim(own, agent, "stale", lease_seconds=1, max_idle_seconds=2)
+def test_the_sweep_finds_a_lapsed_lease_and_a_stale_run_unasked(server):
+    agent, viewer = server.token(agent="bot", project="up"), server.token(operator="oncall", project="up")
+    claim(server, agent, "lapsed", lease_seconds=1)
+    claim(server, agent, "stale", lease_seconds=1, max_idle_seconds=2)
 
     # A list filtered by status reads only rows that already have it.
-    eventually(lambda: listed(own, viewer, "ready") == ["lapsed"])
-    eventually(lambda: listed(own, viewer, "abandoned") == ["stale"])
+    eventually(lambda: listed(server, viewer, "ready") == ["lapsed"])
+    eventually(lambda: listed(server, viewer, "abandoned") == ["stale"])
 
 
 def test_the_users_own_django_and_celery_project_is_left_alone():
