@@ -90,7 +90,8 @@ class Api:
                 pause = max(pause, _seconds(response.retry_after))
             if now() >= deadline:
                 break
-            if tries == 2:
+            # Polls and heartbeats give up sooner and come again, so they would fill the log.
+            if tries == 2 and deadline - now() > _LONGEST_PAUSE_SECONDS:
                 log.warning("Waiting for the Safepoint server at %s: %s", self.transport.url, reason)
             await io.sleep(max(0.0, min(pause, deadline - now())))
         raise Unavailable(f"The Safepoint server at {self.transport.url} is unavailable: {reason}")

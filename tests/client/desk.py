@@ -43,7 +43,10 @@ class Desk:
         return effect
 
     def wait_for(self, *statuses):
-        eventually(lambda: self.status in statuses, 30)
+        try:
+            eventually(lambda: self.status in statuses, 30)
+        except AssertionError:
+            raise AssertionError(f"The run is not {' or '.join(statuses)}: {self.run}") from None
 
     def decide(self, decision, *, on=None, **body):
         """Decide about the run, or `on` one of its effects; look again if the facts have just moved."""

@@ -83,6 +83,17 @@ def test_a_server_that_stays_away_is_unavailable_and_retryable(report):
         assert halted.value.retryable
 
 
+@pytest.mark.parametrize(("retry_seconds", "warnings"), [(30, 1), (2, 0)])
+def test_a_long_wait_is_logged_once_and_a_brief_one_not_at_all(caplog, retry_seconds, warnings):
+    with (
+        answering(HANG_UP, HANG_UP, HANG_UP, OK) as stub,
+        safepoint.Client(stub.url, "t", retry_seconds=retry_seconds) as client,
+    ):
+        client.report_change("order:1")
+
+    assert caplog.text.count("Waiting for the Safepoint server") == warnings
+
+
 def test_a_refusal_is_not_retried_and_names_the_field(report):
     problem = {
         "code": "invalid",
