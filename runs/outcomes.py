@@ -1,6 +1,6 @@
 """Takes a worker's word on an attempt. An outcome is never refused for being late."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from uuid import UUID
 
 from core.errors import Invalid, NotFound
@@ -34,6 +34,8 @@ def report_outcome(agent: Agent, effect_id: UUID, report: Report) -> Receipt:
         catch_up(case)
         effect = Effect.objects.get(id=effect_id)
         attempts = ledger.attempts_of(effect)
+        if run.erased_at:
+            report = replace(report, result=None, error="", result_missing=effect.scope == Scope.PROJECT)
         if not _is_repeat(attempts[report.attempt - 1], effect, report):
             _record(case, effect, attempts, report)
         assessment = reassess(case)

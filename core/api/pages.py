@@ -1,13 +1,15 @@
-"""Cursor pages: rows that arrive while a client reads never shift what it sees."""
+"""Cursor pages: rows that arrive while a client reads never shift what it sees.
+
+DRF's own cursor holds one column and an offset, which repeats rows when timestamps tie.
+"""
 
 from typing import Any
 
-from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.core import signing
+from django.db.models import Q, QuerySet
 from rest_framework import serializers
-from rest_framework.exceptions import NotFound
-from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
+from rest_framework.utils.urls import replace_query_param
 
 from core.api.fields import Name, Strict
 from core.errors import Invalid
@@ -23,13 +25,24 @@ class PageQuery(Strict):
 def page_of(
     request: Request, rows: QuerySet[Any], order: tuple[str, ...], limit: int
 ) -> tuple[list[Any], str | None]:
-    """The rows of the page asked for, and the address of the next."""
-    pager = CursorPagination()
-    pager.ordering, pager.page_size = order, limit
-    try:
-        page = pager.paginate_queryset(rows, request)
-    except (NotFound, ValidationError, ValueError, OverflowError):
-        raise Invalid(
-            "cursor", "Not a cursor from this list. Follow the `next` of an earlier page."
-        ) from None
-    return page or [], pager.get_next_link()
+    """The rows of the page asked for, and the address of the next. `order` must leave no ties."""
+    if cursor := request.query_params.get("cursor"):
+        try:
+            rows = rows.filter(_after(order, signing.loads(cursor, salt=request.path)))
+        except signing.BadSignature:
+            raise Invalid("cursor", "Not a cursor from this list. Follow an earlier page's `next`.") from None
+    page = list(rows.order_by(*order)[: limit + 1])
+    if len(page) <= limit:
+        return page, None
+    last = [str(getattr(page[limit - 1], column.lstrip("-"))) for column in order]
+    cursor = signing.dumps(last, salt=request.path)
+    return page[:limit], replace_query_param(request.build_absolute_uri(), "cursor", cursor)
+
+
+def _after(order: tuple[str, ...], values: list[str]) -> Q:
+    name, past = order[0].lstrip("-"), "lt" if order[0].startswith("-") else "gt"
+    beyond = Q(**{f"{name}__{past}": values[0]})
+    if len(order) == 1:
+        return beyond
+    # The first condition is redundant, and lets the database start from the index.
+    return Q(**{f"{name}__{past}e": values[0]}) & (beyond | _after(order[1:], values[1:]))

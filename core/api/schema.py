@@ -40,7 +40,7 @@ class Schema(AutoSchema):
     def get_override_parameters(self) -> list[Any]:
         if self.method == "POST":
             return [_IDEMPOTENCY_KEY]
-        return [self.view.filters] if hasattr(self.view, "filters") else []
+        return [self.view.filters] if self.view.filters().fields else []
 
     def get_request_serializer(self) -> Any:
         return self.view.takes if self.method == "POST" and self.view.takes().fields else None

@@ -85,6 +85,14 @@ class Action(Route):
         return Response(answer()[0])
 
 
+class Trial(Action):
+    """A POST that calls the outside world and stores nothing. Keeping its reply would need a transaction."""
+
+    def post(self, request: Request, **_: Any) -> Response:
+        data = self.validated(self.takes, parse_body(read_body(request)))
+        return Response(self.gives(self.act(data)).data)
+
+
 class Reading(Route):
     """A GET of one thing."""
 

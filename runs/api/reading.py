@@ -68,7 +68,7 @@ class Effects(agents.DeclareEffect, Listing):
 class Premises(agents.RecordPremise, Listing):
     """GET lists the run's premises. POST records one, and answers with the value that the code should use."""
 
-    lists, order = outputs.CheckedPremiseSerializer, ("seq",)
+    lists, order = outputs.CheckedPremiseSerializer, ("seq", "id")
 
     def needed_caller(self) -> Any:
         return "agent" if self.request.method == "POST" else "anyone"
@@ -114,7 +114,7 @@ class Cleanup(RunRoute, Listing):
     """The effects that the run applied, newest first, and how far each has been dealt with."""
 
     caller = "anyone"
-    gives, order = outputs.CleanupSerializer, ("-seq",)
+    gives, order = outputs.CleanupSerializer, ("-seq", "id")
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
         return cleanup.applied_effects(self.visible_run())

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from runs.api import agents, deciding, reading
+from runs.api import agents, deciding, erasing, probes, reading
 
 urlpatterns = [
     path("runs/claim", agents.Claim.as_view()),
@@ -34,4 +34,10 @@ urlpatterns = [
     path("runs/<uuid:id>/acknowledge", deciding.Acknowledge.as_view()),
     path("effects/<uuid:id>/undo", deciding.Undo.as_view()),
     path("effects/<uuid:id>/tick", deciding.Tick.as_view()),
+    path("runs/<uuid:id>/erase", erasing.Erase.as_view()),
+    path("erasures", erasing.EraseLabel.as_view()),
+    path("probes", probes.Probes.as_view()),
+    path("probes/<uuid:id>", probes.OneProbe.as_view()),
+    path("probes/<uuid:id>/try", probes.TryProbe.as_view()),
+    path("probes/<uuid:id>/remove", probes.RemoveProbe.as_view()),
 ]
