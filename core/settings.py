@@ -108,6 +108,7 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 _tick = {"schedule": SWEEP_SECONDS, "options": {"expires": max(SWEEP_SECONDS, 5)}}
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "runs.tasks.sweep", **_tick},
+    "probe": {"task": "runs.tasks.probe", **_tick},
 }
 
 LOGGING = {

@@ -14,6 +14,7 @@ from runs.dossier import Dossier, gather
 from runs.gate import Ask, Verdict, judge
 from runs.models import Finding, Run
 from runs.replanning import replan
+from runs.waking import wake_probes
 from runs.words import Interruption, Kind, Status
 
 
@@ -98,6 +99,7 @@ def _write(case: Case, dossier: Dossier, verdict: Verdict, *, replanned: bool) -
             premise.stale = True
             premise.save_changes()
     open_checks = checks.sync(run.id, run.agent_id, verdict.wants, now)
+    wake_probes(case, open_checks)
     if verdict.status != run.status:
         run.status, run.waiting_since_at = verdict.status, now
         case.record(Kind.STATUS_CHANGED, status=verdict.status)

@@ -11,8 +11,9 @@ from core.text import fingerprint, printable
 from effects import changes, ledger, premises, rules
 from effects.ledger import Intent
 from effects.models import Effect, Share
+from effects.probes import catalog
 from effects.rules import Move
-from effects.words import EffectState, Scope
+from effects.words import CheckKind, EffectState, Scope
 from runs import nudges, passage
 from runs.case import Case
 from runs.dossier import Dossier, gather
@@ -149,6 +150,7 @@ def _replay_refusal(case: Case, effect: Effect) -> Order | None:
 
 def _send(case: Case, effect: Effect, intent: Intent) -> Order:
     run = case.run
+    catalog.require_usable(run.project_id, CheckKind.EFFECT, intent.check)
     this_send = fingerprint(effect.identity, effect.attempt_count, run.epoch)
     if intent.fresh and this_send not in run.fresh_for:
         run.fresh_for = [*run.fresh_for[-FRESH_SENDS:], this_send]

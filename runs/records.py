@@ -12,6 +12,8 @@ from core.text import fingerprint, printable
 from effects import checks, premises
 from effects.models import Premise
 from effects.premises import Reading
+from effects.probes import catalog
+from effects.words import CheckKind
 from runs.case import Case
 from runs.leases import leased
 from runs.models import Checkpoint, Run, Step
@@ -73,6 +75,7 @@ def save_premise(agent: Agent, run_id: UUID, epoch: int, reading: Reading) -> Pr
 
 
 def _record(case: Case, premise: Premise, reading: Reading) -> None:
+    catalog.require_usable(premise.project_id, CheckKind.PREMISE, reading.check)
     same = premise.value is not None and premise.value.digest() == reading.value.digest()
     # A replan sets aside what followed the reading, and steps since the first one rest on this value too.
     premises.record(premise, reading, seq=premise.seq if same else case.run.seq + 1, now=case.now)

@@ -1,0 +1,44 @@
+import uuid
+
+from django.db import models
+from django.utils import timezone
+
+from core.models import Project
+from effects.probes.words import PAGING_AUTO, PARAMETER
+from effects.words import CheckKind
+
+DEFAULT_TIMEOUT_SECONDS = 10
+
+
+class Probe(models.Model):
+    """An HTTP look-up with which the server answers checks. Agents know it by its name."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    name = models.CharField(max_length=200)
+    url = models.TextField()
+    select = models.TextField(default="$")
+    # The answers, beyond an empty list, that prove absence: statuses and JSON values, as words.
+    absent = models.JSONField(default=list)
+    # How to tell that a list goes on: `auto`, `none` or a JSONPath.
+    paging = models.TextField(default=PAGING_AUTO)
+    etag = models.BooleanField(default=False)
+    timeout_seconds = models.FloatField(default=DEFAULT_TIMEOUT_SECONDS)
+    header_names = models.JSONField(default=list)
+    encrypted_headers = models.TextField(blank=True)
+
+    created_at = models.DateTimeField(default=timezone.now)
+    # The target asked, with Retry-After, to be left alone until then.
+    paused_to_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="probe_name")]
+
+    @property
+    def params(self) -> list[str]:
+        """The names of the parameters that it needs."""
+        return list(dict.fromkeys(PARAMETER.findall(f"{self.url} {self.select} {self.paging}")))
+
+    @property
+    def likely_kind(self) -> CheckKind:
+        return CheckKind.PREMISE if self.etag else CheckKind.EFFECT

@@ -1,0 +1,131 @@
+"""Stores a project's probes, and holds agents to them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from core import encryption
+from core.errors import Conflict, Invalid, NotFound
+from core.names import require_plain_name
+from core.text import printable
+from core.transactions import lock_name, write_transaction
+from effects.checks import CheckSpec
+from effects.models import Probe
+from effects.models.probes import DEFAULT_TIMEOUT_SECONDS
+from effects.probes import addresses, looking, selection
+from effects.probes.words import ABSENT_WORDS, IDEMPOTENCY_KEY, PAGING_AUTO, PAGING_NONE
+from effects.words import CheckBy, CheckKind
+
+LONGEST_TIMEOUT_SECONDS = 30
+HEADERS = 20
+HEADER_CHARS = 8000
+
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,100}")
+_FRAMING = ("connection", "content-length", "transfer-encoding", "upgrade")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    name: str
+    url: str
+    select: str = "$"
+    absent: Sequence[str] = ()
+    paging: str = PAGING_AUTO
+    etag: bool = False
+    timeout_seconds: float = DEFAULT_TIMEOUT_SECONDS
+    # None keeps those that the probe has.
+    headers: dict[str, str] | None = None
+
+
+def define(project_id: UUID, definition: Definition, *, replace: bool = False) -> Probe:
+    _require_sound(definition)
+    with write_transaction():
+        lock_name(f"probes {project_id}")
+        probe = Probe.objects.filter(project=project_id, name=definition.name).first()
+        if probe and not replace:
+            raise Conflict("name_taken", f"There is already a probe named {probe.name}.")
+        probe = probe or Probe(project_id=project_id, name=definition.name)
+        _set_headers(probe, definition)
+        probe.url, probe.select, probe.paging = definition.url, definition.select, definition.paging
+        probe.absent, probe.etag = sorted(set(definition.absent)), definition.etag
+        probe.timeout_seconds, probe.paused_to_at = definition.timeout_seconds, None
+        probe.save()
+        return probe
+
+
+def remove(probe: Probe) -> None:
+    """Checks that name it fail from now on, and so reach a person."""
+    with write_transaction():
+        Probe.objects.filter(id=probe.id).delete()
+
+
+def named(project_id: UUID, name: str) -> Probe:
+    probe = Probe.objects.filter(project=project_id, name=printable(name)).first()
+    if probe is None:
+        raise NotFound(f"There is no probe named {printable(name, 100)}. An administrator can add it.")
+    return probe
+
+
+def require_usable(project_id: UUID, kind: CheckKind, check: CheckSpec | None) -> None:
+    """Tell an agent of its mistake now, and not an operator after the crash that needed the probe."""
+    if check is None or check.by != CheckBy.PROBE:
+        return
+    given = {IDEMPOTENCY_KEY: str(UUID(int=0))} if kind == CheckKind.EFFECT else {}
+    if given.keys() & check.params.keys():
+        raise Invalid("check.params", f"The server supplies {IDEMPOTENCY_KEY}. Give yours another name.")
+    try:
+        looking.address(named(project_id, check.probe), kind, check.params | given)
+    except NotFound as error:
+        raise Invalid("check.probe", str(error)) from None
+    except Invalid as error:
+        raise Invalid(f"check.{error.field}", str(error)) from None
+
+
+def headers_from(lines: Iterable[str]) -> dict[str, str]:
+    pairs = [line.partition(":") for line in lines if line.strip()]
+    if not all(colon for _, colon, _ in pairs):
+        raise Invalid("headers", "Write each header as `Name: value`.")
+    headers = {name.strip(): value.strip() for name, _, value in pairs}
+    if len(headers) < len(pairs):
+        raise Invalid("headers", "A header is given twice.")
+    return headers
+
+
+def _set_headers(probe: Probe, definition: Definition) -> None:
+    if definition.headers is not None:
+        probe.header_names = list(definition.headers)
+        probe.encrypted_headers = encryption.encrypt(definition.headers)
+    # Otherwise, pointing the probe at a server of one's own would show the secrets again.
+    elif probe.header_names and addresses.origin(probe.url) != addresses.origin(definition.url):
+        raise Invalid("headers", "The host has changed, so enter the headers again, or remove them.")
+
+
+def _require_sound(definition: Definition) -> None:
+    require_plain_name(definition.name)
+    addresses.require_template(definition.url)
+    selection.require_path("select", definition.select)
+    if definition.paging not in (PAGING_AUTO, PAGING_NONE):
+        selection.require_path("paging", definition.paging)
+    if definition.etag and definition.select != "$":
+        raise Invalid("select", "A probe that reads the ETag selects nothing from the body.")
+    if not set(definition.absent) <= set(ABSENT_WORDS):
+        raise Invalid("absent", f"Only these can count as absent: {', '.join(ABSENT_WORDS)}.")
+    if not 0 < definition.timeout_seconds <= LONGEST_TIMEOUT_SECONDS:
+        message = f"The timeout must be above 0 and at most {LONGEST_TIMEOUT_SECONDS} seconds."
+        raise Invalid("timeout_seconds", message)
+    _require_headers(definition.headers or {})
+
+
+def _require_headers(headers: dict[str, str]) -> None:
+    """A name that is wrong may be a misplaced secret, so it is not repeated."""
+    if len(headers) > HEADERS:
+        raise Invalid("headers", f"A probe has at most {HEADERS} headers.")
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise Invalid("headers", "A header's name is made of letters, digits and hyphens.")
+        if name.lower() in _FRAMING:
+            raise Invalid("headers", f"A probe cannot set {name}.")
+        if not (0 < len(value) <= HEADER_CHARS and value.isascii() and value.isprintable()):
+            message = f"The value of {name} must be 1 to {HEADER_CHARS} printable ASCII characters."
+            raise Invalid("headers", message)
