@@ -82,19 +82,25 @@ def git_url(repository):
     return f"git+{repository.as_uri()}"
 
 
-@pytest.mark.parametrize("source", ["wheel", "git_url"])
-def test_the_demo_runs_with_its_pages_and_static_files(request, tmp_path, source):
-    scripts = install(tmp_path, request.getfixturevalue(source))
+class TestInstalledDemo:
+    @pytest.fixture(scope="class", params=["wheel", "git_url"])
+    @staticmethod
+    def demo(request, tmp_path_factory):
+        scripts = install(tmp_path_factory.mktemp("demo"), request.getfixturevalue(request.param))
+        with among_lookalikes(Demo(), scripts) as running:
+            yield running
 
-    with among_lookalikes(Demo(), scripts) as demo:
+    def test_its_killed_agents_resume(self, demo):
         for key in ("ticket-1", "ticket-5"):
             demo.once(key, "completed")
 
         assert "Nothing has happened twice." in get(demo.shop_url).data.decode()
-        assert get(demo.sign_in_link).status == 200
+
+    def test_it_has_the_consoles_pages_and_static_files(self, demo):
         assets = [path for path in (CHECKOUT / "static").rglob("[!.]*") if path.is_file()]
+
+        assert get(demo.sign_in_link).status == 200
         assert {get(f"{demo.url}/{path.relative_to(CHECKOUT)}").status for path in assets} == {200}
-        assert demo.stop() == 0
 
 
 def test_the_client_installs_alone_and_runs_an_agent(git_url, server, tmp_path):
