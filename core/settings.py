@@ -7,6 +7,7 @@ from core import config
 DATA_DIR = config.data_dir()
 PUBLIC_URL = config.public_url(DATA_DIR)
 SWEEP_SECONDS = config.sweep_seconds()
+REMIND_SECONDS = config.remind_seconds()
 ASSETS_DIR = config.assets_dir()
 
 DEBUG = False
@@ -51,7 +52,8 @@ TEMPLATES = [
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
-            ]
+            ],
+            "builtins": ["runs.console.tags"],
         },
     }
 ]
@@ -67,6 +69,7 @@ ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", _public.hostname]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 SESSION_COOKIE_NAME = "safepoint_session"
 CSRF_COOKIE_NAME = "safepoint_csrf"
+CSRF_FAILURE_VIEW = "runs.console.access.csrf_failure"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
@@ -109,6 +112,7 @@ _tick = {"schedule": SWEEP_SECONDS, "options": {"expires": max(SWEEP_SECONDS, 5)
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "runs.tasks.sweep", **_tick},
     "probe": {"task": "runs.tasks.probe", **_tick},
+    "alert": {"task": "runs.tasks.alert", **_tick},
 }
 
 LOGGING = {

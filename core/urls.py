@@ -9,4 +9,5 @@ urlpatterns = [
     path("api/v1/openapi.json", SchemaView.as_view()),
     path("api/v1/", include("runs.api.urls")),
     re_path("^api/", no_such_route),
+    path("", include("runs.console.urls")),
 ]

@@ -1,0 +1,120 @@
+"""One decision for many runs. Each run is decided alone, on its own evidence, and no effect is settled."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from uuid import UUID
+
+from django.db.models import Count, Q, QuerySet
+
+from core.errors import Invalid, Refusal
+from core.models import Membership
+from core.text import counted
+from effects.models import Effect
+from effects.words import EffectState
+from runs import decisions
+from runs.assessment import current
+from runs.evidence import Decision
+from runs.models import Finding, Run
+from runs.words import Code, Status
+
+MOST_RUNS = 200
+
+
+class Action(StrEnum):
+    REVERIFY = "reverify"
+    RESUME = "resume"
+    ABANDON = "abandon"
+
+
+@dataclass(frozen=True)
+class Line:
+    """What would happen to one run, or what did. `run` is None if there is no such run."""
+
+    run_id: UUID
+    run: Run | None
+    ok: bool
+    message: str
+
+    @property
+    def evidence(self) -> str | None:
+        return self.run.evidence if self.run else None
+
+
+def preview(by: Membership, action: Action, run_ids: Collection[UUID]) -> list[Line]:
+    _require_few(run_ids)
+    # Runs first, so that no evidence token is newer than what its line says.
+    runs = {run.id: current(run) for run in _runs(by, run_ids)}
+    blocking = Finding.objects.filter(run__in=runs, closed_at=None).exclude(
+        code__in=[Code.OPERATOR_HOLD, Code.UNCLAIMED]
+    )
+    blockers = dict(blocking.order_by("-opened_at").values_list("run", "message"))
+    tallies = (
+        Effect.objects.filter(run_id__in=runs)
+        .values_list("run_id")
+        .annotate(
+            applied=Count("id", filter=Q(state=EffectState.APPLIED)),
+            doubtful=Count("id", filter=Q(state__in=[EffectState.STARTED, EffectState.UNKNOWN])),
+        )
+    )
+    done = {run_id: (applied, doubtful) for run_id, applied, doubtful in tallies}
+    return [
+        Line(id, runs.get(id), *_foresee(action, runs.get(id), blockers.get(id), *done.get(id, (0, 0))))
+        for id in dict.fromkeys(run_ids)
+    ]
+
+
+def apply(by: Membership, action: Action, evidence: Mapping[UUID, str], note: str = "") -> list[Line]:
+    """A refusal for one run does not stop the rest."""
+    _require_few(evidence)
+    # In one order, because a request with an Idempotency-Key keeps every lock until it ends.
+    results = {
+        run_id: _decide(action, run_id, Decision(by=by, evidence=evidence[run_id], note=note))
+        for run_id in sorted(evidence)
+    }
+    runs = {run.id: run for run in _runs(by, evidence)}
+    return [Line(run_id, runs.get(run_id), *results[run_id]) for run_id in evidence]
+
+
+def _foresee(
+    action: Action, run: Run | None, blocker: str | None, applied: int, doubtful: int
+) -> tuple[bool, str]:
+    if run is None:
+        return False, "There is no such run."
+    if action is Action.REVERIFY and not (run.is_finished and not doubtful):
+        return True, "Its premises and doubtful effects will be looked at again, where they have a check."
+    if run.is_finished:
+        return False, f"The run is already {run.status}."
+    if action is Action.ABANDON:
+        doubt = f", and {counted(doubtful, 'effect')} will stay in doubt" if doubtful else ""
+        return True, f"It will end for good. {counted(applied, 'effect')} will stay done{doubt}."
+    if blocker:
+        return False, f"Settle this first. {blocker}"
+    if run.status == Status.RUNNING:
+        return False, "The run is already running."
+    return True, f"It will go on, and skip {counted(applied, 'effect')} that already happened."
+
+
+def _decide(action: Action, run_id: UUID, decision: Decision) -> tuple[bool, str]:
+    try:
+        match action:
+            case Action.REVERIFY:
+                asked = decisions.reverify(run_id, decision.by)
+                return True, f"Asked for {counted(len(asked), 'fresh check')}."
+            case Action.RESUME:
+                decisions.resume(run_id, decision)
+                return True, "Resumed."
+            case Action.ABANDON:
+                decisions.abandon(run_id, decision)
+                return True, "Abandoned."
+    except Refusal as refusal:
+        return False, str(refusal)
+
+
+def _runs(by: Membership, run_ids: Collection[UUID]) -> QuerySet[Run]:
+    return Run.objects.visible_to(by).filter(id__in=list(run_ids)).defer("input", "result")
+
+
+def _require_few(run_ids: Collection[UUID]) -> None:
+    if not 0 < len(run_ids) <= MOST_RUNS:
+        raise Invalid("runs", f"Choose between 1 and {MOST_RUNS} runs.")

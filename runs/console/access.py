@@ -1,0 +1,98 @@
+"""Who may see a page, and in which of their projects."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+from django_htmx.middleware import HtmxDetails
+
+from core.errors import Invalid, NotFound
+from core.models import Membership, Role
+from runs.models import Run
+
+RETURN_COOKIE = "safepoint_return"
+RETURN_SECONDS = 3600
+
+View = Callable[..., HttpResponse]
+
+
+class ConsoleRequest(HttpRequest):
+    member: Membership
+    memberships: list[Membership]
+    htmx: HtmxDetails
+
+
+def console_view(role: Role = Role.VIEWER, *methods: str) -> Callable[[View], View]:
+    """Require that role and set `request.member`. The methods default to GET; NotFound becomes a page."""
+
+    def decorate(view: View) -> View:
+        @never_cache
+        @require_http_methods(list(methods or ("GET", "HEAD")))
+        @wraps(view)
+        def guarded(request: ConsoleRequest, **path: Any) -> HttpResponse:
+            if not request.user.is_authenticated:
+                return _signed_out(request)
+            mine = Membership.objects.filter(operator=request.user.pk).select_related("project", "operator")
+            request.memberships = list(mine.order_by("project__name"))
+            if not request.memberships:
+                return refusal_page(request, 403, "No project", "You are not a member of any project.")
+            request.member = _membership(request, path.get("run_id"))
+            if not request.member.has(role):
+                message = f"This needs the role {role}. In this project, yours is {request.member.role}."
+                return refusal_page(request, 403, "Not allowed", message)
+            try:
+                return view(request, **path)
+            except (Http404, NotFound) as error:
+                message = str(error) if isinstance(error, NotFound) else "There is no such page."
+                return refusal_page(request, 404, "Not found", message)
+            except Invalid as error:
+                return refusal_page(request, 400, "That did not work", str(error))
+
+        return guarded
+
+    return decorate
+
+
+def is_refresh(request: HttpRequest) -> bool:
+    """The page asked by itself, so nobody has done anything."""
+    return request.headers.get("HX-Trigger") == "live"
+
+
+def refusal_page(request: HttpRequest, status: int, title: str, message: str) -> HttpResponse:
+    # The page that asked stays as it is, with whatever was typed into it.
+    if request.headers.get("HX-Request"):
+        return HttpResponse(message, "text/plain; charset=utf-8", status)
+    context = {"title": title, "message": message, "note": request.POST.get("note", "")}
+    return render(request, "refusal.html", context, status=status)
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    message = "The page was too old, or cookies are blocked, so nothing was done. Load it again and retry."
+    return refusal_page(request, 403, "Nothing was done", message)
+
+
+def _signed_out(request: ConsoleRequest) -> HttpResponse:
+    if request.htmx or request.method == "POST":
+        message = "Your sign-in has lapsed, so nothing was done. Open a new sign-in link in another tab."
+        return refusal_page(request, 401, "Signed out", message)
+    response = redirect("sign-in-help")
+    # So that a link from an alert still leads to its run after signing in.
+    response.set_cookie(RETURN_COOKIE, request.path[:200], RETURN_SECONDS, httponly=True, samesite="Lax")
+    return response
+
+
+def _membership(request: ConsoleRequest, run_id: object) -> Membership:
+    """A run names its own project, and so does a form, which may be older than a switch in another tab."""
+    mine = {str(member.project_id): member for member in request.memberships}
+    named = request.POST.get("project") or request.GET.get("project")
+    if run_id and len(mine) > 1:
+        named = str(Run.objects.filter(id=str(run_id)).values_list("project", flat=True).first())
+    if named not in mine:
+        return mine.get(request.session.get("project", ""), request.memberships[0])
+    if not is_refresh(request) and request.session.get("project") != named:
+        request.session["project"] = named
+    return mine[named]

@@ -1,0 +1,154 @@
+"""The buttons of a run's page. Each calls the service that the API's route of the same name calls."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect
+
+from core.errors import Conflict, Invalid, NotFound
+from core.models import Role
+from core.text import counted
+from core.transactions import write_transaction
+from effects.words import EffectState
+from runs import cleanup, decisions
+from runs.console.access import ConsoleRequest, console_view
+from runs.console.forms import DecisionForm, ExtendForm, ResolveForm, result_field
+from runs.console.masking import Veil
+from runs.console.run_page import render_run, visible_run
+from runs.evidence import Decision
+from runs.models import Run
+
+
+@dataclass(frozen=True)
+class Press:
+    request: ConsoleRequest
+    run_id: UUID
+    decision: Decision
+    findings: list[str] | None
+    then_resume: bool
+
+
+@console_view(Role.OPERATOR, "POST")
+def decide(request: ConsoleRequest, run_id: UUID, action: str, **subject: UUID) -> HttpResponse:
+    act = (_ON_EFFECTS if subject else _ON_RUNS).get(action)
+    if act is None:
+        raise Http404
+    run = visible_run(request, run_id)
+    if subject and not run.effects.filter(id=subject["effect_id"]).exists():
+        raise NotFound("The run has no such effect.")
+    try:
+        done = act(_press(request, run_id), **subject)
+    except (Conflict, Invalid) as refusal:
+        return render_run(request, run_id, str(refusal), 409 if isinstance(refusal, Conflict) else 400)
+    messages.success(request, Veil().text(done))
+    return redirect("run", run_id)
+
+
+def _press(request: ConsoleRequest, run_id: UUID) -> Press:
+    sent = DecisionForm.read(request.POST)
+    decision = Decision(by=request.member, evidence=sent["evidence"], note=sent["note"])
+    findings = [str(sent["finding"])] if sent["finding"] else None
+    return Press(request, run_id, decision, findings, sent["then_resume"])
+
+
+@contextmanager
+def _then_resuming(press: Press) -> Iterator[list[str]]:
+    """Yields what to tell the operator. One transaction, so only their own decision moves the evidence."""
+    said: list[str] = []
+    with write_transaction():
+        yield said
+        if press.then_resume:
+            evidence = Run.objects.only("facts_digest", "revision").get(id=press.run_id).evidence
+            try:
+                decisions.resume(press.run_id, replace(press.decision, evidence=evidence, note=""))
+                said.append("The run is resumed.")
+            except Conflict as conflict:
+                said.append(f"The run is not resumed. {conflict}")
+
+
+def _resolve(press: Press, effect_id: UUID) -> str:
+    post = press.request.POST
+    sent = ResolveForm.read({"result": post.get(result_field(effect_id)), "outcome": post.get("outcome")})
+    happened = sent["outcome"] == EffectState.APPLIED
+    with _then_resuming(press) as said:
+        decisions.resolve(effect_id, press.decision, **sent)
+        said.append("Recorded that it happened." if happened else "Recorded that it did not happen.")
+    return " ".join(said)
+
+
+def _write_off(press: Press, effect_id: UUID) -> str:
+    with _then_resuming(press) as said:
+        decisions.resolve(effect_id, press.decision, EffectState.NOT_APPLIED, force=True)
+        said.append("Recorded that it did not happen.")
+    return " ".join(said)
+
+
+def _approve(press: Press, *, replan: bool = False) -> str:
+    with _then_resuming(press) as said:
+        decisions.approve(press.run_id, press.decision, press.findings, replan=replan)
+        said.append("Approved, with a new plan." if replan else "Approved.")
+    return " ".join(said)
+
+
+def _refuse(press: Press) -> str:
+    with _then_resuming(press) as said:
+        decisions.refuse(press.run_id, press.decision, press.findings)
+        said.append("Refused. The agent will be told.")
+    return " ".join(said)
+
+
+def _reverify(press: Press) -> str:
+    asked = decisions.reverify(press.run_id, press.decision.by)
+    return f"Asked for {counted(len(asked), 'fresh check')}."
+
+
+def _hold(press: Press) -> str:
+    # A live run moves faster than any page, and a brake must still work.
+    decisions.hold(press.run_id, replace(press.decision, evidence=""))
+    return "The run is held until somebody resumes it."
+
+
+def _extend(press: Press) -> str:
+    sent = ExtendForm.read(press.request.POST)
+    decision = replace(press.decision, note=sent["reason"] or press.decision.note)
+    decisions.extend(press.run_id, decision, sent["seconds"])
+    return "The limit is extended."
+
+
+def _note(press: Press) -> str:
+    if not press.decision.note:
+        raise Invalid("note", "Write the note first.")
+    decisions.add_note(press.run_id, press.decision.by, press.decision.note)
+    return "The note is saved."
+
+
+def _plainly(service: Callable[[UUID, Decision], object], done: str) -> Callable[..., str]:
+    def act(press: Press, effect_id: UUID | None = None) -> str:
+        service(effect_id or press.run_id, press.decision)
+        return done
+
+    return act
+
+
+_ON_RUNS: dict[str, Callable[..., str]] = {
+    "approve": _approve,
+    "replan": lambda press: _approve(press, replan=True),
+    "refuse": _refuse,
+    "reverify": _reverify,
+    "resume": _plainly(decisions.resume, "The run is resumed."),
+    "abandon": _plainly(decisions.abandon, "The run is abandoned."),
+    "hold": _hold,
+    "extend": _extend,
+    "acknowledge": _plainly(cleanup.acknowledge, "Acknowledged."),
+    "notes": _note,
+}
+_ON_EFFECTS: dict[str, Callable[..., str]] = {
+    "resolve": _resolve,
+    "write-off": _write_off,
+    "undo": _plainly(cleanup.order_undo, "A worker will undo it."),
+    "tick": _plainly(cleanup.tick_off, "Ticked off."),
+}

@@ -1,0 +1,88 @@
+"""The home page, and taking, assigning and snoozing from it."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from core.errors import Conflict, Invalid, NotFound
+from core.models import Role
+from core.text import counted
+from runs import queue, triage
+from runs.console import welcome, wording
+from runs.console.access import ConsoleRequest, console_view
+from runs.console.forms import QueueForm, TriageForm
+from runs.models import Run
+from runs.words import Status
+
+ALSO_LISTED = 5
+_DONE = {"take": "Took", "assign": "Assigned", "snooze": "Snoozed", "wake": "Woke"}
+
+
+@console_view()
+def show(request: ConsoleRequest) -> HttpResponse:
+    member, now, asked = request.member, timezone.now(), QueueForm.read(request.GET)
+    number = asked.pop("page")
+    # An empty name or version is a group of its own.
+    narrowed = {name: value for name, value in asked.items() if value or name in request.GET}
+    narrowed["view"] = asked["view"] or "open"
+    runs = Run.objects.visible_to(member).defer("input", "result", "error").select_related("agent")
+    page = queue.page_of(queue.escalations(member, now, **narrowed), number)
+    is_filtered = bool(asked["q"] or asked["code"] or {"about", "version"} & narrowed.keys())
+    context = {
+        "page": page,
+        "number": number,
+        "asked": narrowed,
+        "is_filtered": is_filtered,
+        "counts": queue.counts(member, now),
+        "causes": wording.CAUSES,
+        "people": triage.assignable(member.project_id),
+        "is_new": not page.total and not runs.exists(),
+        **welcome.snippets(member.project),
+    }
+    if narrowed["view"] == "open" and number == 1 and not is_filtered:
+        # Neither has a finding, and yet both need a person.
+        unfinished = runs.filter(status__in=[Status.RUNNING, Status.INTERRUPTED, Status.READY])
+        abandoned = runs.filter(status=Status.ABANDONED, acknowledged_at=None)
+        context["expiring"] = unfinished.exclude(warned_at=None).order_by("expires_at")[:ALSO_LISTED]
+        context["abandoned"] = abandoned.order_by("-finished_at")[:ALSO_LISTED]
+    return render(request, "queue/page.html", context)
+
+
+@console_view(Role.OPERATOR, "POST")
+def sort_out(request: ConsoleRequest, action: str) -> HttpResponse:
+    if action not in _DONE:
+        raise Http404
+    sent = TriageForm.read(request.POST)
+    chosen = [sent["only"]] if sent["only"] else sent["findings"]
+    if not chosen:
+        raise Invalid("findings", "Select at least one row first.")
+    refusals = []
+    for finding_id in chosen:
+        try:
+            _sort_out(request, action, finding_id, sent["assignee"], sent["seconds"] or 0)
+        except (Conflict, NotFound) as refusal:
+            refusals.append(str(refusal))
+    if done := len(chosen) - len(refusals):
+        messages.success(request, f"{_DONE[action]} {counted(done, 'escalation')}.")
+    for reason in dict.fromkeys(refusals):
+        messages.error(request, reason)
+    return redirect(way_back(request))
+
+
+def way_back(request: ConsoleRequest) -> str:
+    back = request.POST.get("back", "")
+    is_local = back.startswith("/") and back.isprintable() and url_has_allowed_host_and_scheme(back, None)
+    return back if is_local else "/"
+
+
+def _sort_out(request: ConsoleRequest, action: str, finding_id: UUID, assignee: str, seconds: int) -> None:
+    if action == "take":
+        triage.take(finding_id, request.member)
+    elif action == "assign":
+        triage.assign(finding_id, request.member, assignee or None)
+    else:
+        triage.snooze(finding_id, request.member, seconds if action == "snooze" else 0)

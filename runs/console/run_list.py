@@ -1,0 +1,57 @@
+"""Every run, and the abandoned ones that wait for cleanup."""
+
+from typing import Any
+
+from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from effects.models import Effect
+from effects.words import EffectState
+from runs import search
+from runs.console.access import ConsoleRequest, console_view
+from runs.console.forms import PageForm, RunsForm
+from runs.models import Finding, Run
+from runs.words import Status
+
+PAGE_ROWS = 50
+
+
+@console_view()
+def runs(request: ConsoleRequest) -> HttpResponse:
+    asked, found = RunsForm.read(request.GET), Run.objects.visible_to(request.member)
+    if asked["q"]:
+        found = found.filter(search.matching(request.member.project_id, asked["q"]))
+    counts = dict(found.values_list("status").annotate(Count("id")))
+    if asked["status"]:
+        found = found.filter(status=asked["status"])
+    oldest = Finding.objects.filter(run=OuterRef("id"), closed_at=None).order_by("opened_at")
+    rows = found.annotate(trouble=Subquery(oldest.values("code")[:1])).order_by("-created_at", "id")
+    context = {
+        "asked": asked,
+        "total": sum(counts.values()),
+        "tabs": [(status, counts.get(status, 0)) for status in Status.values],
+    }
+    return render(request, "runs/list.html", context | _page(rows, asked["page"]))
+
+
+@console_view()
+def cleanup(request: ConsoleRequest) -> HttpResponse:
+    in_place = Effect.objects.filter(run_id=OuterRef("id"), undone_at=None, ticked_at=None).values("run_id")
+
+    def tally(state: EffectState) -> Subquery:
+        return Subquery(in_place.filter(state=state).annotate(count=Count("id")).values("count"))
+
+    rows = (
+        Run.objects.visible_to(request.member)
+        .filter(status=Status.ABANDONED, acknowledged_at=None)
+        .annotate(applied=tally(EffectState.APPLIED), unknown=tally(EffectState.UNKNOWN))
+        .order_by("-finished_at", "id")
+    )
+    return render(request, "runs/cleanup.html", _page(rows, PageForm.read(request.GET)["page"]))
+
+
+def _page(runs: QuerySet[Any], number: int) -> dict[str, Any]:
+    start = (number - 1) * PAGE_ROWS
+    rows = list(runs.select_related("agent").defer("input", "result", "error")[start : start + PAGE_ROWS + 1])
+    return {"runs": rows[:PAGE_ROWS], "number": number, "has_more": len(rows) > PAGE_ROWS}

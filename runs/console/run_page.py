@@ -1,0 +1,135 @@
+"""A run's page, and the two that hold what does not fit on it."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.utils import timezone
+
+from core import audit
+from core.errors import NotFound
+from core.models import Role
+from runs import records, triage
+from runs.assessment import current
+from runs.console import values
+from runs.console.access import ConsoleRequest, console_view, is_refresh
+from runs.console.forms import Form
+from runs.console.masking import Veil
+from runs.console.review import line, review
+from runs.models import Checkpoint, Run
+from runs.words import DECISIONS
+
+REVEAL_LIFE = timedelta(minutes=5)
+HISTORY_ROWS = 100
+STATE_ROWS = 200
+OFFERED_CHECKPOINTS = 200
+
+
+class PlaceForm(Form):
+    before = forms.IntegerField(min_value=1, max_value=2**62, required=False)
+    old = forms.IntegerField(min_value=1, max_value=2**62, required=False)
+    new = forms.IntegerField(min_value=1, max_value=2**62, required=False)
+
+
+@console_view()
+def show(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
+    return render_run(request, run_id)
+
+
+def render_run(request: ConsoleRequest, run_id: UUID, problem: str = "", status: int = 200) -> HttpResponse:
+    run, veil = visible_run(request, run_id), _veil(request, run_id)
+    seen = request.GET.get("seen")
+    context = {
+        "run": run,
+        "review": review(run, veil),
+        "veil": veil,
+        "problem": problem,
+        "news": _news(run) if is_refresh(request) and seen and seen != run.evidence else "",
+        "typed": request.POST,
+        "people": triage.assignable(run.project_id),
+        "input": values.fields(run.input, veil),
+        "result": values.fields(run.result, veil),
+        "labels": run.label_rows.order_by("text"),
+    }
+    return render(request, "run/page.html", context, status=status)
+
+
+@console_view()
+def history(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
+    run = visible_run(request, run_id)
+    before = min(PlaceForm.read(request.GET)["before"] or run.seq + 1, run.seq + 1)
+    events = run.events.filter(seq__lt=before).defer("payload").order_by("-seq")[:HISTORY_ROWS]
+    context = {
+        "run": run,
+        "veil": _veil(request, run_id),
+        "lines": [line(event) for event in events],
+        "older": before - HISTORY_ROWS if before - HISTORY_ROWS > 1 else None,
+        "newer": before + HISTORY_ROWS if before <= run.seq else None,
+    }
+    return render(request, "run/history.html", context)
+
+
+@console_view()
+def checkpoints(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
+    """One checkpoint, or what changed between any two."""
+    run, veil, asked = visible_run(request, run_id), _veil(request, run_id), PlaceForm.read(request.GET)
+    numbers = list(run.checkpoints.order_by("-seq").values_list("seq", flat=True)[:OFFERED_CHECKPOINTS])
+    if not numbers:
+        raise NotFound("The run has no checkpoints.")
+    new = _checkpoint(run, asked["new"] or numbers[0])
+    old = _checkpoint(run, asked["old"]) if asked["old"] else None
+    if old:
+        table = values.changes(old.state.load(), new.state.load(), veil, STATE_ROWS)
+    else:
+        table = values.fields_of(new.state.load(), veil, STATE_ROWS)
+    context = {
+        "run": run,
+        "veil": veil,
+        "numbers": numbers,
+        "old": old,
+        "new": new,
+        "bytes": len(new.state.raw),
+        "previous": next((number for number in numbers if number < new.seq), None),
+        "position": values.fields(new.position, veil),
+        "table": table,
+    }
+    return render(request, "run/checkpoints.html", context)
+
+
+@console_view(Role.OPERATOR, "POST")
+def reveal(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
+    run = visible_run(request, run_id)
+    if "hide" in request.POST:
+        request.session.pop("revealed", None)
+    else:
+        audit.record(request.member, "revealed", "revealed the run's masked values", run_id=run.id)
+        request.session["revealed"] = [str(run.id), (timezone.now() + REVEAL_LIFE).timestamp()]
+    back = request.POST.get("back", "")
+    return redirect(back) if back.startswith(f"/runs/{run.id}") else redirect("run", run.id)
+
+
+def visible_run(request: ConsoleRequest, run_id: UUID) -> Run:
+    run = Run.objects.visible_to(request.member).select_related("agent").filter(id=run_id).first()
+    if run is None:
+        raise NotFound("There is no such run in any project of yours.")
+    return current(run)
+
+
+def _veil(request: ConsoleRequest, run_id: UUID) -> Veil:
+    revealed, until = request.session.get("revealed", ("", 0))
+    return Veil(lifted=revealed == str(run_id) and timezone.now().timestamp() < until)
+
+
+def _checkpoint(run: Run, seq: int) -> Checkpoint:
+    checkpoint = records.checkpoint_at(run, seq)
+    if checkpoint is None:
+        raise NotFound(f"The run had no checkpoint at event {seq}.")
+    return checkpoint
+
+
+def _news(run: Run) -> str:
+    news = "The facts changed while you were looking, and the page now shows the new ones."
+    last = run.events.filter(kind__in=DECISIONS).exclude(actor="").order_by("-seq").first()
+    return f"{news} The last decision: {line(last).sentence}" if last else news

@@ -1,0 +1,97 @@
+"""The tags and filters that every template has."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urlsplit
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from core.api.fields import TEXT_CHARS
+from core.models import Membership, Role
+from core.text import spoken
+from runs.console import access, forms, frame, wording
+from runs.console.masking import Veil
+
+JUST_NOW = timedelta(seconds=5)
+ERROR_CHARS = 800
+
+register = template.Library()
+register.filter("spoken", spoken)
+register.filter("is_refresh", access.is_refresh)
+register.filter("result_field", forms.result_field)
+
+
+@register.filter
+def shown(text: object, veil: Veil | None = None) -> str:
+    """Every text that an agent controls passes through this. The template still escapes it."""
+    return (veil or Veil()).text(str(text))
+
+
+@register.filter
+def brief(text: object) -> str:
+    return Veil().text(str(text), 200)
+
+
+@register.filter
+def whole(text: str, veil: Veil) -> str:
+    """For a sentence that quotes a note, which may be as long as a note may be."""
+    return veil.text(text, 2 * TEXT_CHARS)
+
+
+@register.filter
+def ending(error: str, veil: Veil) -> str:
+    """A traceback names its cause last."""
+    text = veil.text(error[-20 * ERROR_CHARS :], 40 * ERROR_CHARS).rstrip()
+    return text if len(text) <= ERROR_CHARS else f"…{text[-ERROR_CHARS:]}"
+
+
+@register.filter
+def host(link: str) -> str:
+    return urlsplit(link).hostname or ""
+
+
+@register.filter
+def cause(code: str) -> wording.Cause:
+    return wording.cause(code)
+
+
+@register.filter
+def can(member: Membership, role: str) -> bool:
+    return member.has(Role(role))
+
+
+@register.filter
+def item(mapping: Any, key: object) -> Any:
+    return mapping.get(str(key), "")
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    """Relative by the server's clock, which is the only one that counts. A script makes the clock local."""
+    if moment is None:
+        return "never"
+    moment, ahead = moment.astimezone(UTC), moment - timezone.now()
+    if ahead > timedelta():
+        relative = f"in {spoken(ahead)}"
+    else:
+        relative = "just now" if -ahead < JUST_NOW else f"{spoken(-ahead)} ago"
+    return format_html(
+        '<time datetime="{}" title="{}">{}<span class="clock"> ({})</span></time>',
+        moment.isoformat(timespec="seconds"),
+        f"{moment:%Y-%m-%d %H:%M:%S} UTC",
+        relative,
+        f"{moment:%b %d, %H:%M} UTC",
+    )
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    return format_html('<svg class="icon" aria-hidden="true"><use href="#icon-{}"/></svg>', name)
+
+
+@register.simple_tag
+def frame_of(request: access.ConsoleRequest) -> frame.Frame:
+    return frame.frame_for(request.member, request.path)

@@ -1,0 +1,93 @@
+"""What the console calls each finding, and what it advises."""
+
+from dataclasses import dataclass
+
+from runs.words import Code
+
+
+@dataclass(frozen=True)
+class Cause:
+    label: str
+    tone: str
+    action: str
+    reason: str
+
+
+CAUSES = {
+    Code.EFFECT_UNKNOWN: Cause(
+        "Unknown effect",
+        "bad",
+        "Look at the provider, then say whether it happened.",
+        "Safepoint cannot tell. Sending it again could do it twice, and skipping it could lose it.",
+    ),
+    Code.EFFECT_CONTRADICTED: Cause(
+        "Contradicted outcome",
+        "bad",
+        "Put it right at the provider, then approve.",
+        "Later evidence disputes what was recorded, so it may have happened twice or not at all.",
+    ),
+    Code.EFFECT_MISMATCH: Cause(
+        "Different values",
+        "bad",
+        "Approve if the first request should stand. Otherwise abandon.",
+        "The new values are never sent. If you approve, the run is given the first result.",
+    ),
+    Code.EFFECT_DROPPED: Cause(
+        "Dropped effect",
+        "bad",
+        "Do it by hand if it is still needed, then approve.",
+        "The code no longer asks for it. If you approve, the run finishes without it.",
+    ),
+    Code.RESULT_MISSING: Cause(
+        "Missing result",
+        "warn",
+        "Copy the result from the provider, and save it here.",
+        "It will not be sent again. If you approve instead, the code is given no result.",
+    ),
+    Code.PREMISE_CHANGED: Cause(
+        "Changed premise",
+        "warn",
+        "Approve and replan, unless the change does not matter.",
+        "The plan rests on the old value. Replanning gives the code the new one; what was sent stays sent.",
+    ),
+    Code.PREMISE_UNCHECKED: Cause(
+        "Unchecked premise",
+        "warn",
+        "Check again once the source is back.",
+        "Nobody knows whether it still holds. If you approve, the run goes on with the old value.",
+    ),
+    Code.VERSION_CHANGED: Cause(
+        "Changed code",
+        "warn",
+        "Approve if the new code can continue this run.",
+        "An effect that was renamed counts as new, and would be sent again.",
+    ),
+    Code.CRASH_LOOP: Cause(
+        "Crash loop",
+        "warn",
+        "Fix what stops the worker, then approve.",
+        "Until then, another start would probably end in the same way.",
+    ),
+    Code.APPROVAL_NEEDED: Cause(
+        "Needs approval",
+        "info",
+        "Read the request, then approve or refuse it.",
+        "Nothing has been sent. An approval covers exactly this request, once.",
+    ),
+    Code.OPERATOR_HOLD: Cause(
+        "Waiting for Resume",
+        "info",
+        "Resume when you are ready.",
+        "Nothing else holds the run. Its premises are checked again before it goes on.",
+    ),
+    Code.UNCLAIMED: Cause(
+        "No worker",
+        "quiet",
+        "Start a worker for this agent.",
+        "The run needs no decision, only a process to carry it on.",
+    ),
+}
+
+
+def cause(code: str) -> Cause:
+    return CAUSES[Code(code)]

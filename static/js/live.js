@@ -1,0 +1,137 @@
+// Keeps a page current, and says when it cannot. Every page works without this.
+
+const SUCCESS_MILLISECONDS = 6000;
+// Nobody can have read facts that changed more recently than this.
+const READING_MILLISECONDS = 1200;
+let newsAt = -Infinity;
+
+// Changes the page in place. A node that stays keeps its focus, its selection and what was typed into it.
+function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  if (old.id === "notices" || old.matches("[data-selected], [data-copy]")) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open" || old.getAttribute(name) === fresh.getAttribute(name)) continue;
+    if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
+    else old.removeAttribute(name);
+  }
+  const spare = Map.groupBy(old.childNodes, kind);
+  const pairs = [...fresh.childNodes].map((child) => [spare.get(kind(child))?.shift(), child]);
+  for (const unused of spare.values()) unused.forEach((node) => node.remove());
+  let place = old.firstChild;
+  for (const [kept, child] of pairs) {
+    if (kept) morph(kept, child);
+    if (kept && kept === place) place = place.nextSibling;
+    else old.insertBefore(kept ?? child, place);
+  }
+}
+
+// A button with the focus must never turn into another one.
+function kind(node) {
+  const told = ["id", "name", "formaction"].map((name) => node.getAttribute?.(name));
+  return [node.nodeName, ...told, node.nodeName === "BUTTON" && node.value].join(" ");
+}
+
+function localise(root) {
+  for (const clock of root.querySelectorAll("time > .clock")) {
+    const moment = new Date(clock.parentNode.dateTime);
+    const today = moment.toDateString() === new Date().toDateString();
+    const day = today ? {} : { month: "short", day: "numeric" };
+    clock.textContent = ` (${moment.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" })})`;
+  }
+}
+
+function announce(notices) {
+  document.getElementById("notices")?.replaceChildren(...notices);
+  for (const notice of notices) {
+    if (notice.matches(".good")) {
+      setTimeout(() => notice.remove(), SUCCESS_MILLISECONDS);
+      continue;
+    }
+    const dismiss = Object.assign(document.createElement("button"), { className: "small", textContent: "Dismiss" });
+    dismiss.addEventListener("click", () => notice.remove());
+    notice.append(dismiss);
+  }
+}
+
+function complain(text, { passing = false } = {}) {
+  // What happened to a decision matters more than that a refresh failed.
+  if (passing && document.querySelector(".notice.bad")) return;
+  const notice = Object.assign(document.createElement("p"), { className: "notice bad", role: "alert", textContent: text });
+  notice.toggleAttribute("data-passing", passing);
+  announce([notice]);
+}
+
+function closeDialogs() {
+  document.querySelectorAll(":popover-open").forEach((dialog) => dialog.hidePopover());
+}
+
+htmx.defineExtension("morph", {
+  handleSwap(style, page, fragment) {
+    const fresh = fragment.querySelector("#page");
+    if (style !== "morph" || !fresh) return true;
+    const focused = document.activeElement;
+    const notices = [...fresh.querySelectorAll("#notices > *")];
+    if (fresh.querySelector("[data-news]")) newsAt = performance.now();
+    localise(fresh);
+    morph(page, fresh);
+    document.querySelector("[data-passing]")?.remove();
+    if (notices.length) announce(notices);
+    if (document.activeElement !== focused) {
+      (focused.isConnected ? focused : document.getElementById("main")).focus({ preventScroll: true });
+    }
+    document.dispatchEvent(new Event("morphed"));
+    return [page];
+  },
+});
+
+const isRefresh = ({ detail }) => detail.requestConfig.elt.id === "live";
+
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  // Signing in again in another tab replaces the token that this page was given.
+  const token = document.cookie.match(/(?:^|; )safepoint_csrf=(\w+)/)?.[1];
+  if (token && detail.verb === "post") detail.parameters.csrfmiddlewaretoken = token;
+});
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (isRefresh(event)) {
+    if (document.hidden) event.preventDefault();
+  } else if (performance.now() - newsAt < READING_MILLISECONDS) {
+    event.preventDefault();
+    closeDialogs();
+    complain("The facts changed just as you pressed, so nothing was done. Read them, and decide again.");
+  }
+});
+
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { xhr, requestConfig } = event.detail;
+  const isPage = xhr.responseText.includes('<div id="page">');
+  if (!isRefresh(event)) closeDialogs();
+  Object.assign(event.detail, { shouldSwap: isPage, isError: false });
+  if (!isPage) {
+    const isPlain = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain") && xhr.status < 500;
+    const reason = isPlain ? xhr.responseText : `The server answered ${xhr.status}, so this page may be out of date.`;
+    complain(`${reason} What you typed is still here.`, { passing: isRefresh(event) });
+  } else if (!isRefresh(event)) {
+    announce([]);
+    const keeps = requestConfig.triggeringEvent?.submitter?.hasAttribute("data-keeps-note");
+    if (xhr.status < 400 && !keeps) requestConfig.elt.closest("form")?.reset();
+  }
+});
+
+for (const name of ["htmx:sendError", "htmx:timeout"]) {
+  document.addEventListener(name, (event) => {
+    const passing = isRefresh(event);
+    if (!passing) closeDialogs();
+    const outcome = passing ? "this page may be out of date" : "your press may not have arrived. Pressing again is safe";
+    complain(`The connection is lost, so ${outcome}. What you typed is still here.`, { passing });
+  });
+}
+
+// A button that leads to another page must not be taken over by its form's hx-post.
+document.addEventListener("submit", (event) => event.submitter?.hasAttribute("data-leaves") && event.stopPropagation(), true);
+
+localise(document);
+announce([...document.querySelectorAll("#notices > *")]);

@@ -1,0 +1,124 @@
+"""Runs in each state that the console shows, made through the API as a worker would make them."""
+
+ORDER = {"total": 120, "address": "1 High Street", "item": "Dinner plates", "seen": 1}
+EDITED = ORDER | {"total": 90, "address": "7 Mill Lane", "seen": 2}
+WORKER = {"holder": "worker-3:4182", "version": "2.4.1", "entry": "shop.support"}
+
+
+def unknown(agent, clock, key="ticket-1", *, name="email", settle=True, start=None, **effect):
+    """Refunded, and then lost while emailing."""
+    run = agent.start(key, **{"title": "Order A1 arrived damaged", **WORKER, **(start or {})})
+    run.post("steps", key="plan", result="refund").ok  # noqa: B018
+    run.send(
+        summary="Refund 42.00 on order A1", result={"id": "re_1"}, undoable=True, request={"cents": 4200}
+    )
+    run.post("checkpoints", state={"done": ["refund"], "turn": 1}).ok  # noqa: B018
+    details = {
+        "summary": "Email the customer",
+        "link": "https://mail.example/sent",
+        "request": {"to": "a@b.c"},
+    }
+    run.effect = run.send(name, outcome="unknown", **details | effect)
+    run.release()
+    if settle:
+        clock.sweep_after(61)
+    return run
+
+
+def changed(agent, key="ticket-2", then=ORDER, now=EDITED, **premise):
+    run = agent.start(key, title="Order A2 arrived damaged", **WORKER)
+    run.read(then, **{"watch": ["total", "address", "item"], **premise})
+    run.post("steps", key="plan", result="refund").ok  # noqa: B018
+    run.release()
+    assert run.claim_answering(value=now).code == "run_held"
+    return run
+
+
+def awaiting_approval(agent, key="ticket-3"):
+    run = agent.start(key, **WORKER)
+    assert ask_to_pay(run).code == "run_held"
+    return run
+
+
+def ask_to_pay(run):
+    return run.intend("pay", "17", summary="Pay invoice 17", request={"cents": 90000}, needs_approval=True)
+
+
+def mismatched(agent, key="ticket-4"):
+    run = agent.start(key, **WORKER)
+    run.send(summary="Refund 40.00", request={"cents": 4000})
+    assert run.intend(request={"cents": 4500}).code == "run_held"
+    return run
+
+
+def resultless(agent, key="ticket-5"):
+    run = agent.start(key, **WORKER)
+    run.effect = run.send(summary="Refund 12.00", outcome=None)
+    run.report(run.effect, "applied", result_missing=True)
+    run.release()
+    return run
+
+
+def stopped(agent, operator, key="ticket-6"):
+    run = agent.start(key, **WORKER)
+    operator.decide(run, "hold").ok  # noqa: B018
+    return run
+
+
+def abandoned(agent, operator, key="ticket-7"):
+    run = agent.start(key, title="Order A7 arrived damaged", **WORKER)
+    run.pickup = run.send("pickup", summary="Book a pickup", request={"order": "A7"}, undoable=True)
+    run.refund = run.send(summary="Refund 85.00")
+    operator.decide(run, "abandon", note="The customer called.").ok  # noqa: B018
+    return run
+
+
+def completed(agent, key="ticket-8"):
+    """Interrupted once, and resumed by itself."""
+    run = agent.start(key, labels={"team": "billing"}, input={"order": "A8"}, **WORKER)
+    run.send(summary="Refund 5.00")
+    run.post("checkpoints", state={"messages": ["Hello"], "turn": 1}).ok  # noqa: B018
+    run.release()
+    run.claim().ok  # noqa: B018
+    assert run.intend()["action"] == "skip"
+    run.post("checkpoints", state={"messages": ["Hello", "Refunded"], "turn": 2}).ok  # noqa: B018
+    run.post("complete", result="Refunded.").ok  # noqa: B018
+    return run
+
+
+def everything(agent, operator, clock, tag=""):
+    """One run of each kind, by name."""
+    runs = {
+        "unknown": unknown(agent, clock, f"ticket-1{tag}"),
+        "changed": changed(agent, f"ticket-2{tag}"),
+        "approval": awaiting_approval(agent, f"ticket-3{tag}"),
+        "mismatch": mismatched(agent, f"ticket-4{tag}"),
+        "resultless": resultless(agent, f"ticket-5{tag}"),
+        "stopped": stopped(agent, operator, f"ticket-6{tag}"),
+        "abandoned": abandoned(agent, operator, f"ticket-7{tag}"),
+        "completed": completed(agent, f"ticket-8{tag}"),
+        "settling": unknown(agent, clock, f"ticket-9{tag}", settle=False, request={"password": "hunter2"}),
+        "unchecked": agent.start(f"ticket-10{tag}", **WORKER),
+        "running": agent.start(f"ticket-11{tag}", lease_seconds=3600, **WORKER),
+    }
+    runs["unchecked"].read(ORDER)
+    runs["unchecked"].release()
+    return runs
+
+
+def pages(runs):
+    """Every page that a GET reaches, by name."""
+    done = runs["completed"]
+    old, new = (event["seq"] for event in done.events("checkpoint"))
+    return {
+        "queue": "/",
+        "runs": "/runs",
+        "cleanup": "/cleanup",
+        "overview": "/overview",
+        "audit": "/audit",
+        "agents": "/agents",
+        "history": f"/runs/{done.id}/history",
+        "checkpoint": f"/runs/{done.id}/checkpoints",
+        "diff": f"/runs/{done.id}/checkpoints?old={old}&new={new}",
+        **{name: f"/runs/{run.id}" for name, run in runs.items()},
+    }
