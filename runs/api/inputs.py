@@ -217,6 +217,7 @@ class RunsQuery(PageQuery):
     status = serializers.ListField(child=Choice(Status.values), required=False)
     key = Name(KEY_CHARS, required=False)
     label = Name(401, required=False)  # type: ignore[assignment]
+    q = Name(KEY_CHARS, required=False, help_text="Part of a key, title or label, or an idempotency key.")
     entry = _names(Name(300))
     due = serializers.BooleanField(required=False, help_text="Leave out runs that are backing off.")
     unacknowledged = serializers.BooleanField(required=False, help_text="Only abandoned runs to clean up.")
@@ -228,6 +229,8 @@ class ChecksQuery(PageQuery):
 
 class EscalationsQuery(PageQuery):
     code = Choice(Code.values, required=False)
+    view = Choice(["open", "mine", "unassigned", "snoozed"], required=False, help_text="By default, all.")
+    q = Name(KEY_CHARS, required=False, help_text="Part of its message, or whatever finds its run.")
 
 
 class StateQuery(Strict):

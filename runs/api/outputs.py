@@ -32,6 +32,11 @@ class FindingSerializer(s.Serializer[Any]):
     opened_at = s.DateTimeField()
 
 
+class EscalationSerializer(FindingSerializer):
+    assignee = Text(source="assignee.name", allow_null=True)
+    snoozed_to_at = s.DateTimeField(allow_null=True)
+
+
 class RunSerializer(s.Serializer[Any]):
     id = s.UUIDField()
     key = Text()

@@ -10,7 +10,7 @@ from core.errors import Invalid
 from core.models import Role
 from core.text import fingerprint
 from effects.models import Premise
-from runs import cleanup, records
+from runs import cleanup, queue, records, search
 from runs.api import agents, inputs, outputs
 from runs.api.base import RunRoute
 from runs.briefing import briefing
@@ -32,6 +32,8 @@ class Runs(RunRoute, Listing):
             runs = runs.filter(entry__in=query["entry"])
         if "key" in query:
             runs = runs.filter(key_digest=fingerprint(query["key"]))
+        if "q" in query:
+            runs = runs.filter(search.matching(self.token.owner.project_id, query["q"]))
         if "label" in query:
             runs = runs.filter(label_rows__text=query["label"])
         if query.get("due"):
@@ -124,8 +126,10 @@ class Escalations(RunRoute, Listing):
     """Open findings, oldest first."""
 
     caller = Role.VIEWER
-    filters, gives, order = inputs.EscalationsQuery, outputs.FindingSerializer, ("opened_at", "id")
+    filters, gives, order = inputs.EscalationsQuery, outputs.EscalationSerializer, ("opened_at", "id")
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Finding]:
-        found = Finding.objects.filter(project=self.member.project_id, closed_at=None).defer("payload")
-        return found.filter(code=query["code"]) if "code" in query else found
+        only = {name: query[name] for name in ("view", "code", "q") if name in query}
+        return (
+            queue.escalations(self.member, timezone.now(), **only).select_related("assignee").defer("payload")
+        )

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from runs.api import agents, deciding, erasing, probes, reading
+from runs.api import agents, channels, deciding, erasing, probes, reading, reports, tokens, triaging
 
 urlpatterns = [
     path("runs/claim", agents.Claim.as_view()),
@@ -36,8 +36,23 @@ urlpatterns = [
     path("effects/<uuid:id>/tick", deciding.Tick.as_view()),
     path("runs/<uuid:id>/erase", erasing.Erase.as_view()),
     path("erasures", erasing.EraseLabel.as_view()),
+    path("escalations/<uuid:id>/take", triaging.Take.as_view()),
+    path("escalations/<uuid:id>/assign", triaging.Assign.as_view()),
+    path("escalations/<uuid:id>/snooze", triaging.Snooze.as_view()),
+    path("bulk/preview", triaging.BulkPreview.as_view()),
+    path("bulk", triaging.Bulk.as_view()),
+    path("runs/<uuid:id>/forecast", reports.Forecast.as_view()),
+    path("overview", reports.Overview.as_view()),
+    path("audit", reports.Audit.as_view()),
+    path("agents", tokens.Agents.as_view()),
+    path("tokens", tokens.Tokens.as_view()),
+    path("tokens/<int:id>/revoke", tokens.Revoke.as_view()),
     path("probes", probes.Probes.as_view()),
     path("probes/<uuid:id>", probes.OneProbe.as_view()),
     path("probes/<uuid:id>/try", probes.TryProbe.as_view()),
     path("probes/<uuid:id>/remove", probes.RemoveProbe.as_view()),
+    path("channels", channels.Channels.as_view()),
+    path("channels/<uuid:id>/deliveries", channels.Deliveries.as_view()),
+    path("channels/<uuid:id>/try", channels.TryChannel.as_view()),
+    path("channels/<uuid:id>/remove", channels.RemoveChannel.as_view()),
 ]

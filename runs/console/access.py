@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
@@ -17,7 +18,7 @@ from runs.models import Run
 RETURN_COOKIE = "safepoint_return"
 RETURN_SECONDS = 3600
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 
 
 class ConsoleRequest(HttpRequest):
@@ -33,7 +34,7 @@ def console_view(role: Role = Role.VIEWER, *methods: str) -> Callable[[View], Vi
         @never_cache
         @require_http_methods(list(methods or ("GET", "HEAD")))
         @wraps(view)
-        def guarded(request: ConsoleRequest, **path: Any) -> HttpResponse:
+        def guarded(request: ConsoleRequest, **path: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 return _signed_out(request)
             mine = Membership.objects.filter(operator=request.user.pk).select_related("project", "operator")

@@ -1,0 +1,62 @@
+"""The project's agents, and for administrators its tokens."""
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count, OuterRef, Subquery
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from core import tokens
+from core.errors import Conflict, Invalid
+from core.models import Agent, Role
+from core.models.access import NAME_CHARS
+from core.transactions import write_transaction
+from runs.console.access import ConsoleRequest, console_view
+from runs.console.forms import Form
+from runs.models import Run
+
+
+class AgentForm(Form):
+    name = forms.CharField(max_length=NAME_CHARS)
+
+
+@console_view()
+def show(request: ConsoleRequest) -> HttpResponse:
+    return _render(request)
+
+
+@console_view(Role.ADMINISTRATOR, "POST")
+def add(request: ConsoleRequest) -> HttpResponse:
+    try:
+        with write_transaction():
+            agent = tokens.add_agent(request.member, AgentForm.read(request.POST)["name"])
+            issued = tokens.issue(request.member, agent.name)
+    except (Conflict, Invalid) as refusal:
+        status = 409 if isinstance(refusal, Conflict) else 400
+        return _render(request, status, problem=str(refusal), typed=request.POST)
+    return _render(request, issued=issued)
+
+
+@console_view(Role.ADMINISTRATOR, "POST")
+def issue(request: ConsoleRequest) -> HttpResponse:
+    """No redirect: a message would leave the secret in a cookie."""
+    return _render(request, issued=tokens.issue(request.member, request.POST.get("agent")))
+
+
+@console_view(Role.ADMINISTRATOR, "POST")
+def revoke(request: ConsoleRequest, token_id: int) -> HttpResponse:
+    token = tokens.revoke(request.member, token_id)
+    messages.success(request, f"The token ending in {token.last_characters} no longer works.")
+    return redirect("agents")
+
+
+def _render(request: ConsoleRequest, status: int = 200, **extra: object) -> HttpResponse:
+    member = request.member
+    unfinished = Run.objects.visible_to(member).filter(agent=OuterRef("id"), finished_at=None)
+    count = Subquery(unfinished.values("agent").annotate(count=Count("id")).values("count"))
+    context = {
+        "agents": Agent.objects.filter(project=member.project_id).annotate(unfinished=count).order_by("name"),
+        "tokens": tokens.of_project(member).filter(revoked_at=None).order_by("-id"),
+        **extra,
+    }
+    return render(request, "agents.html", context, status=status)
