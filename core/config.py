@@ -124,10 +124,18 @@ def public_url(folder: Path) -> str:
 
 
 def sweep_seconds() -> float:
+    return _seconds("SAFEPOINT_SWEEP_SECONDS", default=5, most=3600)
+
+
+def remind_seconds() -> float:
+    return _seconds("SAFEPOINT_REMIND_SECONDS", default=3600, most=30 * 86400)
+
+
+def _seconds(name: str, *, default: float, most: int) -> float:
     try:
-        seconds = float(os.environ.get("SAFEPOINT_SWEEP_SECONDS") or 5)
+        seconds = float(os.environ.get(name) or default)
     except ValueError:
         seconds = 0
-    if not 0 < seconds <= 3600:
-        raise ImproperlyConfigured("SAFEPOINT_SWEEP_SECONDS must be a number above 0 and at most 3600.")
+    if not 0 < seconds <= most:
+        raise ImproperlyConfigured(f"{name} must be a number above 0 and at most {most}.")
     return seconds

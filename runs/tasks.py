@@ -1,8 +1,10 @@
 from celery import shared_task
 
+from core.alerts import outbox
 from core.api import replies
 from runs import probing, retention
 from runs import sweep as sweeping
+from runs.alerts import telling
 
 
 @shared_task
@@ -16,3 +18,10 @@ def sweep() -> None:
 @shared_task
 def probe() -> None:
     probing.start()
+
+
+@shared_task
+def alert() -> None:
+    telling.tell()
+    outbox.start()
+    outbox.forget_old()

@@ -7,7 +7,7 @@ import tempfile
 
 os.environ["SAFEPOINT_DATA_DIR"] = tempfile.mkdtemp(prefix="safepoint-tests-")
 atexit.register(shutil.rmtree, os.environ["SAFEPOINT_DATA_DIR"], ignore_errors=True)
-for name in ("URL", "TOKEN", "DATABASE_URL", "BROKER_URL", "SWEEP_SECONDS"):
+for name in ("URL", "TOKEN", "DATABASE_URL", "BROKER_URL", "SWEEP_SECONDS", "REMIND_SECONDS"):
     os.environ.pop(f"SAFEPOINT_{name}", None)
 if url := os.environ.get("SAFEPOINT_TEST_DATABASE_URL"):
     os.environ["SAFEPOINT_DATABASE_URL"] = url

@@ -42,3 +42,7 @@ class Probe(models.Model):
     @property
     def likely_kind(self) -> CheckKind:
         return CheckKind.PREMISE if self.etag else CheckKind.EFFECT
+
+    @property
+    def is_paused(self) -> bool:
+        return self.paused_to_at is not None and self.paused_to_at > timezone.now()

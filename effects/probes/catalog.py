@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from core import encryption
+from core import audit, encryption
 from core.errors import Conflict, Invalid, NotFound
+from core.models import Membership
 from core.names import require_plain_name
 from core.text import printable
 from core.transactions import lock_name, write_transaction
@@ -38,13 +39,17 @@ class Definition:
     headers: dict[str, str] | None = None
 
 
-def define(project_id: UUID, definition: Definition, *, replace: bool = False) -> Probe:
+def define(
+    project_id: UUID, definition: Definition, *, replace: bool = False, by: Membership | None = None
+) -> Probe:
     _require_sound(definition)
     with write_transaction():
         lock_name(f"probes {project_id}")
         probe = Probe.objects.filter(project=project_id, name=definition.name).first()
         if probe and not replace:
             raise Conflict("name_taken", f"There is already a probe named {probe.name}.")
+        if by:
+            audit.record(by, "probe", f"{'changed' if probe else 'added'} the probe {definition.name}")
         probe = probe or Probe(project_id=project_id, name=definition.name)
         _set_headers(probe, definition)
         probe.url, probe.select, probe.paging = definition.url, definition.select, definition.paging
@@ -54,10 +59,11 @@ def define(project_id: UUID, definition: Definition, *, replace: bool = False) -
         return probe
 
 
-def remove(probe: Probe) -> None:
+def remove(probe: Probe, *, by: Membership | None = None) -> None:
     """Checks that name it fail from now on, and so reach a person."""
     with write_transaction():
-        Probe.objects.filter(id=probe.id).delete()
+        if Probe.objects.filter(id=probe.id).delete()[0] and by:
+            audit.record(by, "probe", f"removed the probe {probe.name}")
 
 
 def named(project_id: UUID, name: str) -> Probe:

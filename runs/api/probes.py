@@ -85,7 +85,7 @@ class Probes(ProbeRoute, Action, Listing):
     takes, order = ProbeInput, ("name",)
 
     def act(self, data: dict[str, Any]) -> Probe:
-        return catalog.define(self.member.project_id, catalog.Definition(**data))
+        return catalog.define(self.member.project_id, catalog.Definition(**data), by=self.member)
 
 
 class OneProbe(ProbeRoute, Action, Reading):
@@ -98,7 +98,7 @@ class OneProbe(ProbeRoute, Action, Reading):
 
     def act(self, data: dict[str, Any]) -> Probe:
         definition = catalog.Definition(name=self.probe().name, **data)
-        return catalog.define(self.member.project_id, definition, replace=True)
+        return catalog.define(self.member.project_id, definition, replace=True, by=self.member)
 
 
 class RemoveProbe(ProbeRoute, Action):
@@ -106,7 +106,7 @@ class RemoveProbe(ProbeRoute, Action):
 
     def act(self, data: dict[str, Any]) -> Probe:
         probe = self.probe()
-        catalog.remove(probe)
+        catalog.remove(probe, by=self.member)
         return probe
 
 

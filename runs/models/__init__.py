@@ -1,5 +1,7 @@
+from runs.models.concerns import Concern
 from runs.models.findings import Finding
 from runs.models.records import Checkpoint, Event, Step
 from runs.models.run import Label, Run
+from runs.models.waits import Signal, Wait
 
-__all__ = ["Checkpoint", "Event", "Finding", "Label", "Run", "Step"]
+__all__ = ["Checkpoint", "Concern", "Event", "Finding", "Label", "Run", "Signal", "Step", "Wait"]
