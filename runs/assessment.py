@@ -8,7 +8,7 @@ from django.utils import timezone
 from core.text import fingerprint
 from effects import checks, premises
 from effects.models import Check
-from runs import findings, lifecycle
+from runs import findings, lifecycle, wait_ends
 from runs.case import Case, open_case
 from runs.dossier import Dossier, gather
 from runs.gate import Ask, Verdict, judge
@@ -31,6 +31,7 @@ def reassess(case: Case, ask: Ask = Ask.NOTHING) -> Assessment:
     """Judge the run until the verdict asks for no further transition."""
     run = case.run
     _end_lapsed_lease(case)
+    wait_ends.wake_if_due(case)
     if run.has_shares and not run.is_finished:
         premises.note_shared_effects(run.id, case.now)
     replanned = False
@@ -59,8 +60,8 @@ def reassess(case: Case, ask: Ask = Ask.NOTHING) -> Assessment:
 def catch_up(case: Case) -> None:
     """Apply what time alone has done to the run. Cheap when that is nothing."""
     run = case.run
-    lapsed = run.lease_expires_at is not None and case.now >= run.lease_expires_at
-    if lapsed or (case.now >= run.expires_at and not run.is_finished):
+    moments = (run.lease_expires_at, run.wake_at, run.expires_at)
+    if not run.is_finished and any(moment and case.now >= moment for moment in moments):
         reassess(case)
 
 

@@ -9,7 +9,7 @@ from effects.models import Effect, Premise
 from effects.words import EffectState
 from runs import history
 from runs.models import Run
-from runs.words import DECISIONS, Kind
+from runs.words import DECISIONS, Kind, WaitKind
 
 VALUE_CHARS = 300
 
@@ -34,6 +34,12 @@ def briefing(run: Run) -> str:
             line
             for premise in Premise.objects.filter(run_id=run.id).order_by("seq")
             for line in _changes(premise)
+        ],
+        "Questions that people answered": [
+            f"{_line(wait.question)} {_shown(wait.value)}"
+            for wait in run.waits.filter(kind=WaitKind.QUESTION, aside_seq=None)
+            .exclude(ended_at=None)
+            .order_by("seq")
         ],
         "Decisions and notes": [_line(history.sentence(event), None) for event in told],
     }

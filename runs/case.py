@@ -15,7 +15,7 @@ from core.models import Agent, Membership
 from core.payloads import Payload
 from core.transactions import lock_name, write_transaction
 from runs.models import Event, Run
-from runs.words import Kind
+from runs.words import Kind, Status
 
 
 @dataclass
@@ -27,6 +27,8 @@ class Case:
     # False in a task, which cannot tell from its own existence that the API is up.
     serving: bool = True
     _events: list[Event] = field(default_factory=list)
+    # Asked once: a pulse that commits meanwhile must not give one transaction two answers.
+    _overdue_lease_end: datetime | None = None
 
     def record(self, kind: Kind, *, actor: str = "", payload: Payload | None = None, **data: Any) -> int:
         """Append to the history, and return the event's number. Agents' data goes in `payload` alone."""
@@ -57,15 +59,20 @@ class Case:
 
     def update_expiry(self) -> None:
         run = self.run
+        # A suspension is not idleness until its wait ends.
+        idle_since = run.wake_at if run.status == Status.SUSPENDED else run.progress_at
         run.expires_at = run.policy.expires_at(
-            created_at=run.created_at, progress_at=run.progress_at, extended_to=run.extended_to_at
+            created_at=run.created_at, idle_since=idle_since, extended_to=run.extended_to_at
         )
 
     def lease_ends_at(self) -> datetime | None:
         expires_at = self.run.lease_expires_at
         if expires_at is None or self.now < expires_at:
             return expires_at
-        return uptime.lease_end(expires_at, self.run.policy.lease, self.now, serving=self.serving)
+        if self._overdue_lease_end is None:
+            lease = self.run.policy.lease
+            self._overdue_lease_end = uptime.lease_end(expires_at, lease, self.now, serving=self.serving)
+        return self._overdue_lease_end
 
     def join_shared_effects(self) -> None:
         """Project-wide effects belong to no one run's lock, so the runs that use any take turns."""

@@ -1,39 +1,29 @@
 """Starting and resuming are one request, and take one path."""
 
-from dataclasses import dataclass, field
-from typing import Any
-from uuid import UUID
-
-from django.utils import timezone
+from dataclasses import dataclass
 
 from core.errors import Conflict
 from core.models import Agent
-from core.payloads import Payload
 from core.text import fingerprint, printable
-from core.transactions import lock_name, write_transaction
+from core.transactions import write_transaction
 from effects import checks, premises
 from effects.models import Effect, Premise
 from effects.words import CheckBy
-from runs import findings, lifecycle, passage
+from runs import findings, passage
 from runs.assessment import Assessment, catch_up, reassess
 from runs.case import Case, open_case
 from runs.dossier import gather
 from runs.gate import Ask, Cause
 from runs.leases import renew
-from runs.models import Checkpoint, Label, Run, Step
+from runs.models import Checkpoint, Run, Step
+from runs.starting import Start, find_or_create, index_labels
 from runs.words import Code, Kind, Status
 
 
 @dataclass(frozen=True, kw_only=True)
-class Claim:
-    key: str
-    title: str = ""
-    input: Payload | None = None
+class Claim(Start):
     version: str = ""
     holder: str = ""
-    labels: dict[str, str] | list[str] | None = None
-    policy: dict[str, Any] = field(default_factory=dict)
-    entry: str = ""
     effects: list[str] | None = None
     recheck: bool = False
 
@@ -50,7 +40,7 @@ class Grant:
 
 
 def claim_run(agent: Agent, claim: Claim) -> Grant:
-    with write_transaction(), open_case(_find_or_start(agent, claim)) as case:
+    with write_transaction(), open_case(find_or_create(agent, claim)) as case:
         run = case.run
         # Before the new policy is taken, so that a longer limit cannot revive a stale run.
         catch_up(case)
@@ -80,17 +70,9 @@ def ask_again(case: Case) -> None:
     premises.doubt(dossier.premises, case.now)
 
 
-def _find_or_start(agent: Agent, claim: Claim) -> UUID:
-    digest = fingerprint(claim.key)
-    lock_name(f"run {agent.id} {digest}")
-    if run_id := Run.objects.filter(agent=agent, key_digest=digest).values_list("id", flat=True).first():
-        return run_id
-    return lifecycle.start(agent, claim.key, claim.policy, timezone.now(), input=claim.input).run.id
-
-
 def _require_free(case: Case) -> None:
     run = case.run
-    if run.is_finished:
+    if run.is_finished or run.status == Status.SUSPENDED:
         raise passage.stopped(run)
     if ends_at := case.lease_ends_at():
         wait = (ends_at - case.now).total_seconds()
@@ -135,14 +117,8 @@ def _take(case: Case, claim: Claim) -> None:
     if claim.effects is not None:
         run.declared_effects = claim.effects
     if claim.labels and claim.labels != run.labels:
-        _relabel(run, claim.labels)
+        run.labels = claim.labels
+        index_labels(run)
     renew(case)
     case.record(Kind.CLAIMED, holder=run.holder, version=run.version)
     reassess(case)
-
-
-def _relabel(run: Run, labels: dict[str, str] | list[str]) -> None:
-    run.labels = labels
-    texts = {f"{name}={value}" for name, value in labels.items()} if isinstance(labels, dict) else set(labels)
-    run.label_rows.all().delete()
-    Label.objects.bulk_create(Label(run=run, text=text) for text in texts)

@@ -11,7 +11,7 @@ from core.text import printable, spoken
 from effects import ledger, premises
 from effects.models import Check, Effect
 from effects.words import EffectState, Witness
-from runs import findings, lifecycle, outcomes, passage
+from runs import findings, lifecycle, outcomes, passage, questions
 from runs.assessment import Assessment, catch_up, reassess
 from runs.case import Case, open_case
 from runs.claims import ask_again
@@ -61,6 +61,7 @@ def approve(
         decision.record(case, Kind.APPROVED, codes=[finding.code for finding in chosen], replan=replan)
         for finding in chosen:
             _close(case, finding, Closure.APPROVED, decision)
+        questions.answer_plainly(case, chosen, yes=True)
         if replan:
             replan_run(case, changed)
         else:
@@ -82,6 +83,7 @@ def refuse(run_id: UUID, decision: Decision, which: Sequence[str] | None = None)
         decision.record(case, Kind.REFUSED, codes=[finding.code for finding in chosen])
         for finding in chosen:
             _close(case, finding, Closure.REFUSED, decision)
+        questions.answer_plainly(case, chosen, yes=False)
         _start_afresh(case)
         return case.run
 

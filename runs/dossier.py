@@ -42,6 +42,7 @@ class Dossier:
             policy=run.policy,
             expires_at=run.expires_at,
             lease_ends_at=lease_ends_at,
+            wake_at=run.wake_at,
             waiting_since_at=run.waiting_since_at,
             restart_at=run.restart_at,
             barren_claims=run.barren_claims,
@@ -68,9 +69,8 @@ def gather(run: Run) -> Dossier:
 
 
 def cause_of(finding: Finding) -> Cause:
-    return Cause(
-        Code(finding.code), finding.message, finding.fingerprint, finding.effect_id, finding.premise_id
-    )
+    subjects = finding.effect_id, finding.premise_id, finding.wait_id
+    return Cause(Code(finding.code), finding.message, finding.fingerprint, *subjects)
 
 
 def _effect_facts(effect: Effect, run: Run) -> EffectFacts:

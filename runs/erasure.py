@@ -62,9 +62,11 @@ def _erase(case: Case, actor: str, *, abandon: bool) -> bool:
     run.events.exclude(payload=None).update(payload=None)
     run.checkpoints.all().delete()
     run.steps.update(result=None)
-    for finding in run.findings.select_related("effect"):
-        if finding.effect:
-            finding.message = _SUMMARY.sub(f"“{finding.effect.label}”".replace("\\", r"\\"), finding.message)
+    run.waits.update(question="", choices=[], value=None)
+    run.signals.update(value=None)
+    for finding in run.findings.select_related("effect", "wait"):
+        if subject := finding.effect or finding.wait:
+            finding.message = _SUMMARY.sub(f"“{subject.label}”".replace("\\", r"\\"), finding.message)
         finding.payload = None
         finding.save_changes()
     Reply.objects.filter(run_id=run.id).delete()

@@ -41,6 +41,7 @@ def _write(case: Case, row: Finding | None, cause: Cause, payload: Payload | Non
         subject=cause.subject,
         effect_id=cause.effect_id,
         premise_id=cause.premise_id,
+        wait_id=cause.wait_id,
         opened_at=case.now,
     )
     row.message, row.fingerprint, row.payload = cause.message, cause.fingerprint, payload

@@ -5,13 +5,14 @@ from typing import Any, assert_never
 
 from core.text import counted, printable, spoken
 from runs.models import Event
-from runs.words import Interruption, Kind
+from runs.words import Interruption, Kind, WaitKind
 
 _INTERRUPTIONS = {
     Interruption.LAPSED: "The worker went silent, and its lease ran out.",
     Interruption.RELEASED: "The worker stopped, and gave its lease back.",
     Interruption.HELD: "The worker was stopped, because the run needs a person.",
     Interruption.APPROVAL: "The worker was stopped to wait for approval.",
+    Interruption.SUSPENDED: "The worker was let go until the wait ends.",
     Interruption.REPLANNED: "The worker was stopped to plan again.",
     Interruption.ABANDONED: "The worker was stopped, because the run is abandoned.",
 }
@@ -64,6 +65,12 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
             return f"A check of {label} by the {data['by']} {_LOOKS[data['outcome']]}{early}."
         case Kind.REPLANNED:
             return f"What the run worked out from {', '.join(data['labels'])} was set aside."
+        case Kind.WAIT_BEGAN:
+            return _wait_began(data["wait"], label, data["seconds"])
+        case Kind.WAIT_ENDED:
+            return f"The wait for {label} {'ran out of time' if data['timed_out'] else 'ended'}."
+        case Kind.SIGNALLED:
+            return f"{actor} sent the signal {label}." if actor else f"The signal {label} arrived."
         case Kind.EFFECT_STARTED:
             again = " again under the same idempotency key" if data["resend"] else ""
             return f"{label} was cleared to be sent{again} (attempt {data['attempt']})."
@@ -91,6 +98,8 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
             )
         case Kind.REFUSED:
             return f"{actor} refused approval."
+        case Kind.ANSWERED:
+            return f"{actor} answered the question {label}."
         case Kind.REVERIFIED:
             return f"{actor} asked for {counted(data['checks'], 'fresh check')}."
         case Kind.RESUMED:
@@ -112,3 +121,10 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
         case Kind.ERASED:
             return f"{actor} erased the run's payloads." if actor else "The run's payloads were erased."
     assert_never(kind)
+
+
+def _wait_began(kind: str, label: str, seconds: float | None) -> str:
+    length = spoken(timedelta(seconds=seconds or 0))
+    if kind == WaitKind.SIGNAL:
+        return f"The run began to wait{'' if seconds is None else f' up to {length}'} for the signal {label}."
+    return f"The run went to sleep for {length}." if kind == WaitKind.SLEEP else f"The run asked {label}."

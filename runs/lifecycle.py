@@ -94,6 +94,7 @@ def complete(case: Case, result: Payload | None) -> None:
 
 def _finish(case: Case, status: Status) -> None:
     run = case.run
-    run.status, run.finished_at, run.lease_expires_at, run.warned_at = status, case.now, None, None
+    run.status, run.finished_at = status, case.now
+    run.lease_expires_at = run.wake_at = run.warned_at = None
     for finding in run.findings.filter(closed_at=None).exclude(code__in=_OUTLIVE_THE_RUN):
         findings.close(case, finding, Closure.RUN_ENDED)

@@ -27,6 +27,10 @@ def stopped(run: Run) -> Conflict:
             return Conflict("run_completed", "The run is already completed.", run=run)
         case Status.ABANDONED:
             return Conflict("run_abandoned", "The run was abandoned.", run=run)
+        case Status.SUSPENDED:
+            wait = run.waits.get(ended_at=None, aside_seq=None)
+            what = f"waits for the signal {wait.label}" if wait.signal else "is asleep"
+            return Conflict("run_suspended", f"The run {what}.", run=run, wait=wait)
         case Status.HELD:
             held = run.open_findings
             reasons = " ".join(finding.message for finding in held)

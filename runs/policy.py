@@ -42,12 +42,11 @@ class Policy:
         return timedelta(seconds=min(self.max_idle_seconds / 4, self.max_age_seconds / 4, DAY_SECONDS))
 
     def expires_at(
-        self, *, created_at: datetime, progress_at: datetime, extended_to: datetime | None
+        self, *, created_at: datetime, idle_since: datetime | None, extended_to: datetime | None
     ) -> datetime:
-        limit = min(
-            progress_at + timedelta(seconds=self.max_idle_seconds),
-            created_at + timedelta(seconds=self.max_age_seconds),
-        )
+        limit = created_at + timedelta(seconds=self.max_age_seconds)
+        if idle_since is not None:
+            limit = min(limit, idle_since + timedelta(seconds=self.max_idle_seconds))
         return max(limit, extended_to or limit)
 
 

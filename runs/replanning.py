@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from effects import ledger, premises
 from effects.models import Premise
 from effects.words import EffectState
+from runs import findings
 from runs.case import Case
-from runs.words import Kind
+from runs.words import Closure, Kind, WaitKind
 
 
 def replan(case: Case, changed: Sequence[Premise]) -> None:
@@ -18,6 +19,10 @@ def replan(case: Case, changed: Sequence[Premise]) -> None:
         premises.accept(premise, replan=True)
     run.steps.filter(seq__gt=read_seq, aside_seq=None).update(aside_seq=seq)
     run.checkpoints.filter(seq__gt=read_seq, aside_seq=None).update(aside_seq=seq)
+    # Sleeps and signals have happened whatever the plan. An answer was given about the old one.
+    run.waits.filter(kind=WaitKind.QUESTION, seq__gt=read_seq, aside_seq=None).update(aside_seq=seq)
+    for finding in run.findings.filter(closed_at=None, wait__aside_seq=seq):
+        findings.close(case, finding, Closure.CLEARED)
     kept = run.checkpoints.filter(aside_seq=None).order_by("-seq")
     run.checkpoint_digest = kept.values_list("digest", flat=True).first() or ""
     # A refusal that the old plan met is not replayed to the new one.

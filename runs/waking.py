@@ -1,34 +1,32 @@
-"""Ends waits. A run that wakes is interrupted, so it passes the gate like any other."""
+"""Tells the task process that a probe is wanted now. This only saves waiting for its next tick."""
 
-from datetime import datetime
+import logging
+from collections.abc import Iterable
 
-from core.payloads import Payload
+from django.conf import settings
+from django.db import transaction
+
+from effects.models import Check
+from effects.words import CheckBy
 from runs.case import Case
-from runs.models import Wait
-from runs.words import Kind, Status, WaitKind
+
+log = logging.getLogger(__name__)
 
 
-def open_wait(case: Case) -> Wait | None:
-    return case.run.waits.filter(ended_at=None, aside_seq=None).first()
+def wake_probes(case: Case, checks: Iterable[Check]) -> None:
+    # A task starts the probes by itself, once for all the runs that it has reviewed.
+    if case.serving and any(
+        check.by == CheckBy.PROBE and check.due_at <= case.now and check.handed_at is None for check in checks
+    ):
+        transaction.on_commit(_send)
 
 
-def end(case: Case, wait: Wait, value: Payload | None, *, at: datetime | None = None) -> None:
-    """`at` is when its time ran out, if that is what ended it."""
-    run = case.run
-    wait.ended_at, wait.value = at or case.now, value
-    wait.timed_out = at is not None and wait.kind == WaitKind.SIGNAL
-    wait.save_changes()
-    if wait.kind != WaitKind.QUESTION:
-        case.record(Kind.WAIT_ENDED, wait=wait.kind, label=wait.label, timed_out=wait.timed_out)
-    if run.status == Status.SUSPENDED:
-        run.status, run.wake_at = Status.INTERRUPTED, None
-        run.waiting_since_at = run.restart_at = case.now
-    # Idle time counts from here, however late this was noticed.
-    run.progress_at = wait.ended_at
-    case.update_expiry()
+def _send() -> None:
+    # Imported late, so that the web process of a server with no probes does not hold Celery in memory.
+    from core.celery import app
 
-
-def wake_if_due(case: Case) -> None:
-    wake_at = case.run.wake_at
-    if wake_at is not None and case.now >= wake_at and (wait := open_wait(case)):
-        end(case, wait, None, at=wake_at)
+    try:
+        app.send_task("runs.tasks.probe", expires=max(settings.SWEEP_SECONDS, 5), ignore_result=True)
+    except Exception as error:
+        # Each transport has errors of its own, and the request has already succeeded.
+        log.warning("Cannot reach the broker, so probes wait: %s", error)

@@ -5,6 +5,7 @@ from django.db.models import TextChoices
 
 class Status(TextChoices):
     RUNNING = "running"
+    SUSPENDED = "suspended"
     INTERRUPTED = "interrupted"
     HELD = "held"
     READY = "ready"
@@ -63,6 +64,7 @@ class Closure(TextChoices):
     RESOLVED = "resolved"
     APPROVED = "approved"
     REFUSED = "refused"
+    ANSWERED = "answered"
     RESUMED = "resumed"
     RUN_ENDED = "run_ended"
 
@@ -74,8 +76,15 @@ class Interruption(TextChoices):
     RELEASED = "released"
     HELD = "held"
     APPROVAL = "approval"
+    SUSPENDED = "suspended"
     REPLANNED = "replanned"
     ABANDONED = "abandoned"
+
+
+class WaitKind(TextChoices):
+    SLEEP = "sleep"
+    SIGNAL = "signal"
+    QUESTION = "question"
 
 
 class Kind(TextChoices):
@@ -93,6 +102,9 @@ class Kind(TextChoices):
     PREMISE_READ = "premise_read"
     PREMISE_CHECKED = "premise_checked"
     REPLANNED = "replanned"
+    WAIT_BEGAN = "wait_began"
+    WAIT_ENDED = "wait_ended"
+    SIGNALLED = "signalled"
     EFFECT_STARTED = "effect_started"
     EFFECT_OUTCOME = "effect_outcome"
     EFFECT_SKIPPED = "effect_skipped"
@@ -104,6 +116,7 @@ class Kind(TextChoices):
     RESOLVED = "resolved"
     APPROVED = "approved"
     REFUSED = "refused"
+    ANSWERED = "answered"
     REVERIFIED = "reverified"
     RESUMED = "resumed"
     HOLD_PLACED = "hold_placed"
@@ -122,6 +135,7 @@ DECISIONS = frozenset(
         Kind.RESOLVED,
         Kind.APPROVED,
         Kind.REFUSED,
+        Kind.ANSWERED,
         Kind.RESUMED,
         Kind.ABANDONED,
         Kind.HOLD_PLACED,

@@ -3,10 +3,11 @@
 from typing import Any
 
 from core.api.views import Action, Listing
-from core.models import Role
+from core.errors import Invalid
+from core.models import Agent, Role
 from effects.ledger import Intent, Report
 from effects.premises import Reading
-from runs import answers, claims, intents, leases, outcomes, records, resources
+from runs import answers, claims, intents, leases, outcomes, records, resources, starting
 from runs.api import inputs, outputs
 from runs.api.base import RunRoute
 
@@ -24,6 +25,19 @@ class LeasedAction(AgentAction):
 
     def write(self, epoch: int, data: dict[str, Any]) -> Any:
         raise NotImplementedError
+
+
+class StartRun(RunRoute, Action):
+    takes = inputs.StartInput
+
+    def act(self, data: dict[str, Any]) -> Any:
+        name = data.pop("agent", None)
+        owner = self.token.agent or Agent.objects.filter(project=self.member.project_id, name=name).first()
+        if owner is None or name not in (None, owner.name):
+            raise Invalid("agent", "Must be the token's own agent or, for a person, an agent of the project.")
+        run = starting.start_run(owner, starting.Start(**data))
+        self.run_id = run.id
+        return run
 
 
 class Claim(AgentAction):

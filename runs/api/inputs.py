@@ -79,15 +79,24 @@ class CheckInput(Strict):
         return CheckSpec(**attrs)
 
 
-class ClaimInput(Strict):
+class _RunInput(Strict):
     key = Name(KEY_CHARS)
     title = Name(KEY_CHARS, blank=True, required=False)
     input = Json(required=False)
-    version = Name(blank=True, required=False)
-    holder = Name(blank=True, required=False)
     labels = Labels(required=False)
     policy = PolicyInput(required=False)
     entry = Name(300, required=False, help_text="The function that a worker calls to restart the run.")
+    parent_id = Id(required=False, help_text="The run that this one is a part of.")
+
+
+class StartInput(_RunInput):
+    entry = Name(300, help_text="The function that a worker calls with `input`, its arguments by name.")
+    agent = Name(required=False, help_text="Whose run it is. People must give this.")
+
+
+class ClaimInput(_RunInput):
+    version = Name(blank=True, required=False)
+    holder = Name(blank=True, required=False)
     effects = _names(Name())
     recheck = Flag(required=False, help_text="Ask for new checks, however fresh the last ones are.")
 
@@ -219,6 +228,7 @@ class RunsQuery(PageQuery):
     label = Name(401, required=False)  # type: ignore[assignment]
     q = Name(KEY_CHARS, required=False, help_text="Part of a key, title or label, or an idempotency key.")
     entry = _names(Name(300))
+    parent_id = Id(required=False)
     due = serializers.BooleanField(required=False, help_text="Leave out runs that are backing off.")
     unacknowledged = serializers.BooleanField(required=False, help_text="Only abandoned runs to clean up.")
 

@@ -15,11 +15,24 @@ from runs.api.inputs import Labels, PolicyInput
 from runs.intents import Action
 from runs.models import Event, Run
 from runs.outcomes import Receipt
-from runs.words import Code, Kind, Status
+from runs.words import Code, Kind, Status, WaitKind
 
 
 def _key(**options: Any) -> s.ListField:
     return s.ListField(child=Text(), **options)
+
+
+class WaitSerializer(s.Serializer[Any]):
+    id = s.UUIDField()
+    kind = s.ChoiceField(WaitKind.values)
+    key = Text()
+    signal = Text()
+    question = Text()
+    choices = s.ListField(child=Text())
+    wake_at = s.DateTimeField(allow_null=True)
+    ended_at = s.DateTimeField(allow_null=True)
+    timed_out = s.BooleanField()
+    value = Json(allow_null=True)
 
 
 class FindingSerializer(s.Serializer[Any]):
@@ -29,6 +42,8 @@ class FindingSerializer(s.Serializer[Any]):
     run_id = s.UUIDField()
     effect_id = s.UUIDField(allow_null=True)
     premise_id = s.UUIDField(allow_null=True)
+    question = Text(source="wait.question", allow_null=True)
+    choices = s.ListField(child=Text(), source="wait.choices", allow_null=True)
     opened_at = s.DateTimeField()
 
 
@@ -44,6 +59,7 @@ class RunSerializer(s.Serializer[Any]):
     status = s.ChoiceField(Status.values)
     epoch = s.IntegerField()
     agent = Text(source="agent.name")
+    parent_id = s.UUIDField(allow_null=True)
     entry = Text()
     version = Text()
     holder = Text()
@@ -56,6 +72,7 @@ class RunSerializer(s.Serializer[Any]):
     findings = FindingSerializer(many=True, source="open_findings")
     created_at = s.DateTimeField()
     heartbeat_at = s.DateTimeField(allow_null=True)
+    wake_at = s.DateTimeField(allow_null=True)
     expires_at = s.DateTimeField()
     finished_at = s.DateTimeField(allow_null=True)
     acknowledged_at = s.DateTimeField(allow_null=True)
@@ -232,6 +249,8 @@ def conflict_members(facts: dict[str, Any]) -> dict[str, Any]:
         shown["run"] = (WholeRunSerializer if run.status == Status.COMPLETED else RunSerializer)(run).data
     if decision := facts.get("decision"):
         shown["decision"] = EventSerializer(decision).data
+    if wait := facts.get("wait"):
+        shown["wait"] = WaitSerializer(wait).data
     lists = {"findings": FindingSerializer, "checks": CheckSerializer, "resends": ResendSerializer}
     for name in lists.keys() & facts.keys():
         shown[name] = lists[name](facts[name], many=True).data

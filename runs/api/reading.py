@@ -18,11 +18,13 @@ from runs.models import Finding, Run
 from runs.words import Status
 
 
-class Runs(RunRoute, Listing):
-    """Runs, newest first."""
+class Runs(agents.StartRun, Listing):
+    """GET lists runs, newest first. POST leaves one for a worker, unless its key has a run already."""
 
-    caller = "anyone"
     filters, gives, order = inputs.RunsQuery, outputs.RunSerializer, ("-created_at", "id")
+
+    def needed_caller(self) -> Any:
+        return Role.OPERATOR if self.request.method == "POST" and self.token.membership else "anyone"
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Run]:
         runs = Run.objects.visible_to(self.token.owner)
@@ -34,13 +36,20 @@ class Runs(RunRoute, Listing):
             runs = runs.filter(key_digest=fingerprint(query["key"]))
         if "q" in query:
             runs = runs.filter(search.matching(self.token.owner.project_id, query["q"]))
+        if "parent_id" in query:
+            runs = runs.filter(parent=query["parent_id"])
         if "label" in query:
             runs = runs.filter(label_rows__text=query["label"])
         if query.get("due"):
             runs = runs.filter(restart_at__lte=timezone.now())
         if query.get("unacknowledged"):
             runs = runs.filter(status=Status.ABANDONED, acknowledged_at=None)
-        still_open = Finding.objects.filter(closed_at=None).defer("payload").order_by("opened_at", "code")
+        still_open = (
+            Finding.objects.filter(closed_at=None)
+            .select_related("wait")
+            .defer("payload")
+            .order_by("opened_at", "code")
+        )
         findings: Any = Prefetch("findings", still_open, to_attr="open_findings")
         return runs.defer("input").select_related("agent").prefetch_related(findings)
 
@@ -131,5 +140,7 @@ class Escalations(RunRoute, Listing):
     def rows(self, query: dict[str, Any]) -> QuerySet[Finding]:
         only = {name: query[name] for name in ("view", "code", "q") if name in query}
         return (
-            queue.escalations(self.member, timezone.now(), **only).select_related("assignee").defer("payload")
+            queue.escalations(self.member, timezone.now(), **only)
+            .select_related("assignee", "wait")
+            .defer("payload")
         )

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from runs.api import agents, channels, deciding, erasing, probes, reading, reports, tokens, triaging
+from runs.api import agents, channels, deciding, erasing, probes, reading, reports, tokens, triaging, waiting
 
 urlpatterns = [
     path("runs/claim", agents.Claim.as_view()),
@@ -12,6 +12,9 @@ urlpatterns = [
     path("effects/<uuid:id>/outcome", agents.Outcome.as_view()),
     path("runs/<uuid:id>/release", agents.Release.as_view()),
     path("runs/<uuid:id>/complete", agents.Complete.as_view()),
+    path("runs/<uuid:id>/waits", waiting.Waits.as_view()),
+    path("runs/<uuid:id>/signals", waiting.Signals.as_view()),
+    path("runs/<uuid:id>/answer", waiting.AnswerQuestion.as_view()),
     path("checks", agents.Checks.as_view()),
     path("checks/<uuid:id>/answer", agents.AnswerCheck.as_view()),
     path("changes", agents.Changes.as_view()),

@@ -14,6 +14,7 @@ _ENDINGS = {
     Interruption.RELEASED: "stopped",
     Interruption.HELD: "was held",
     Interruption.APPROVAL: "asked for approval",
+    Interruption.SUSPENDED: "began to wait",
     Interruption.REPLANNED: "had to replan",
     Interruption.ABANDONED: "was abandoned",
 }

@@ -28,7 +28,9 @@ def judge_effect(effect: EffectFacts, run: RunFacts, now: datetime, ask: Ask, ve
         verdict.evidence.append([effect.id, effect.attempt_count, doubt.settles_at, now >= doubt.settles_at])
         if move is not Move.WAIT:
             _judge_doubt(effect, doubt, move, run, now, verdict)
-    elif effect.state == EffectState.STARTED and (effect.sent_by_another_run or ask is Ask.COMPLETE):
+    elif effect.state == EffectState.STARTED and (
+        effect.sent_by_another_run or ask in (Ask.WAIT, Ask.COMPLETE)
+    ):
         verdict.unsettled.append(effect.id)
     elif effect.owed:
         verdict.evidence.append([effect.id, effect.attempt_count])

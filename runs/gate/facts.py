@@ -19,6 +19,7 @@ class Ask(Enum):
     CLAIM = auto()
     REPLAY = auto()
     SEND = auto()
+    WAIT = auto()
     COMPLETE = auto()
 
 
@@ -31,10 +32,11 @@ class Cause:
     fingerprint: str = ""
     effect_id: UUID | None = None
     premise_id: UUID | None = None
+    wait_id: UUID | None = None
 
     @property
     def subject(self) -> str:
-        return str(self.effect_id or self.premise_id or "")
+        return str(self.effect_id or self.premise_id or self.wait_id or "")
 
     @property
     def terms(self) -> tuple[str, str, str]:
@@ -88,6 +90,7 @@ class RunFacts:
     policy: Policy
     expires_at: datetime
     lease_ends_at: datetime | None
+    wake_at: datetime | None = None
     waiting_since_at: datetime
     restart_at: datetime
     barren_claims: int

@@ -16,7 +16,8 @@ def judge(run: RunFacts, now: datetime, ask: Ask = Ask.NOTHING) -> Verdict:
     for effect in run.effects:
         judge_effect(effect, run, now, ask, verdict)
     if run.status not in FINISHED:
-        for premise in run.premises:
+        # What the world does during a suspension matters only once the run wakes.
+        for premise in run.premises if run.status != Status.SUSPENDED else ():
             judge_premise(premise, run, now, ask, verdict)
         _judge_limits(run, now, verdict)
     verdict.causes = [*run.standing, *(cause for cause in verdict.causes if cause.terms not in run.approved)]
@@ -32,6 +33,8 @@ def _judge_limits(run: RunFacts, now: datetime, verdict: Verdict) -> None:
     warn_at = run.expires_at - run.policy.warning
     verdict.expired, verdict.expiring = now >= run.expires_at, now >= warn_at
     verdict.turning_points += [run.expires_at, warn_at]
+    if run.wake_at:
+        verdict.turning_points.append(run.wake_at)
     if run.lease_ends_at:
         verdict.turning_points.append(run.lease_ends_at)
     elif run.barren_claims >= run.policy.max_resumes:
@@ -40,7 +43,7 @@ def _judge_limits(run: RunFacts, now: datetime, verdict: Verdict) -> None:
 
 
 def _status(run: RunFacts, ask: Ask, verdict: Verdict) -> Status:
-    if run.status in FINISHED:
+    if run.status in (*FINISHED, Status.SUSPENDED):
         return run.status
     # Between requests a live worker keeps its lease: it may yet report what settles the matter.
     if run.status == Status.RUNNING:

@@ -9,6 +9,7 @@ from core.payloads import Payload
 from core.tracked import Tracked
 from effects.models import Effect, Premise
 from runs.models.run import Run
+from runs.models.waits import Wait
 from runs.words import Closure, Code
 
 
@@ -20,10 +21,11 @@ class Finding(Tracked):
     run = models.ForeignKey(Run, models.CASCADE, related_name="findings")
     code = models.CharField(max_length=30, choices=Code)
     message = models.TextField()
-    # The id of its effect or premise, or empty.
+    # The id of its effect, premise or question, or empty.
     subject = models.CharField(max_length=36, blank=True)
     effect = models.ForeignKey(Effect, models.CASCADE, null=True, related_name="+")
     premise = models.ForeignKey(Premise, models.CASCADE, null=True, related_name="+")
+    wait = models.ForeignKey(Wait, models.CASCADE, null=True, related_name="+")
     # Exactly what was found. An approval covers this and nothing else.
     fingerprint = models.CharField(max_length=32, blank=True)
     # The values that the agent asked for, where those are what is in question.

@@ -41,6 +41,7 @@ class Run(Tracked):
     input = PayloadColumn[Payload | None](null=True)
     result = PayloadColumn[Payload | None](null=True)
     error = TextColumn[str](default="")
+    parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
     undoes = models.OneToOneField(Effect, models.CASCADE, null=True, related_name="+")
 
     # The code that claimed it last: its function, version and effects.
@@ -72,6 +73,8 @@ class Run(Tracked):
     # Since when nobody has come for it, and the earliest that a worker should.
     waiting_since_at = models.DateTimeField()
     restart_at = models.DateTimeField()
+    # When a suspension ends at the latest.
+    wake_at = models.DateTimeField(null=True)
     extended_to_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField()
     warned_at = models.DateTimeField(null=True)
@@ -124,7 +127,8 @@ class Run(Tracked):
 
     @cached_property
     def open_findings(self) -> list["Finding"]:
-        return list(self.findings.filter(closed_at=None).defer("payload").order_by("opened_at", "code"))
+        still_open = self.findings.filter(closed_at=None).select_related("wait").defer("payload")
+        return list(still_open.order_by("opened_at", "code"))
 
     @property
     def effects(self) -> EffectQuerySet:

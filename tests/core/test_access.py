@@ -14,6 +14,7 @@ WORKERS = {
     "runs/{run}/steps": {"epoch": 1, "key": "a", "result": 1},
     "runs/{run}/premises": {"epoch": 1, "name": "a", "key": "a", "value": 1},
     "runs/{run}/effects": {"epoch": 1, "name": "a", "key": "a"},
+    "runs/{run}/waits": {"epoch": 1, "kind": "sleep", "key": "a", "seconds": 1},
     "runs/{run}/release": {"epoch": 1},
     "runs/{run}/complete": {"epoch": 1},
     "effects/{effect}/outcome": {"attempt": 1, "outcome": "applied"},
@@ -26,6 +27,7 @@ DECISIONS = {
     },
     "runs/{run}/reverify": {},
     "runs/{run}/hold": {},
+    "runs/{run}/answer": {"answer": 1, **SEEN},
     "runs/{run}/notes": {"note": "a"},
     "runs/{run}/extend": {"seconds": 1, "note": "a", **SEEN},
     "runs/{run}/erase": {"abandon": True},
@@ -33,7 +35,7 @@ DECISIONS = {
     "effects/{effect}/undo": SEEN,
     "effects/{effect}/tick": SEEN,
 }
-READINGS = ["", "/effects", "/premises", "/events", "/state", "/briefing", "/cleanup"]
+READINGS = ["", "/effects", "/premises", "/waits", "/events", "/state", "/briefing", "/cleanup"]
 
 
 def statuses(caller, routes, ids):

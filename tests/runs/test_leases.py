@@ -12,6 +12,7 @@ WRITES = {
     "steps": {"key": "a", "result": 1},
     "premises": {"name": "order", "key": "A1", "value": 1},
     "effects": {"name": "refund", "key": "A1"},
+    "waits": {"kind": "sleep", "key": "a", "seconds": 1},
     "release": {},
     "complete": {},
 }
@@ -125,6 +126,21 @@ def test_an_outage_of_the_api_ends_no_lease(agent, clock):
         assert (dead.status == "running") == (_ < 14)
 
     assert dead.status == "ready"
+
+
+def test_a_pulse_that_commits_during_a_review_does_not_strand_the_run(agent, clock, monkeypatch):
+    uptime.pulse(uptime.API)
+    run = agent.start(lease_seconds=2)
+    clock.wait(1.5)
+    uptime.pulse(uptime.API)
+    clock.wait(1)
+    read = uptime.last_pulse
+    monkeypatch.setattr(uptime, "last_pulse", lambda part: (read(part), uptime.pulse(part))[0])
+
+    review(run.id, serving=False)
+    clock.sweep_after(0.1)
+
+    assert RunRow.objects.get().status == "ready"
 
 
 def test_restarts_back_off_and_end_in_a_crash_loop(agent, operator, clock):

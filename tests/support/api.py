@@ -64,7 +64,7 @@ class Agent(Caller):
 
     def start(self, key="ticket-1", **fields):
         """Claim a run. Keywords that a claim does not have are its policy."""
-        named = ("title", "input", "version", "holder", "labels", "entry", "effects")
+        named = ("title", "input", "version", "holder", "labels", "entry", "effects", "parent_id")
         claim = {name: fields.pop(name) for name in named if name in fields}
         run = Run(self, key)
         run.claim(policy=fields, **claim).ok  # noqa: B018

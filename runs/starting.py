@@ -1,0 +1,65 @@
+"""Finds a run by its key, or creates it ready for its first claim."""
+
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from core.errors import Invalid
+from core.models import Agent
+from core.payloads import Payload
+from core.text import fingerprint
+from core.transactions import lock_name, write_transaction
+from runs import lifecycle
+from runs.assessment import reassess
+from runs.case import open_case
+from runs.models import Label, Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start:
+    key: str
+    title: str = ""
+    input: Payload | None = None
+    labels: dict[str, str] | list[str] | None = None
+    policy: dict[str, Any] = field(default_factory=dict)
+    entry: str = ""
+    parent_id: UUID | None = None
+
+
+def start_run(agent: Agent, start: Start) -> Run:
+    """Leave a run for a worker to pick up. If the key has a run already, that one stands."""
+    with write_transaction(), open_case(find_or_create(agent, start)) as case:
+        reassess(case)
+        return case.run
+
+
+def find_or_create(agent: Agent, start: Start) -> UUID:
+    digest = fingerprint(start.key)
+    lock_name(f"run {agent.id} {digest}")
+    if run_id := Run.objects.filter(agent=agent, key_digest=digest).values_list("id", flat=True).first():
+        return run_id
+    if start.parent_id and not Run.objects.filter(id=start.parent_id, project=agent.project_id).exists():
+        raise Invalid("parent_id", "Must be the id of a run in this project.")
+    run = lifecycle.start(
+        agent,
+        start.key,
+        start.policy,
+        timezone.now(),
+        title=start.title,
+        input=start.input,
+        labels=start.labels or {},
+        entry=start.entry,
+        parent_id=start.parent_id,
+    ).run
+    if run.labels:
+        index_labels(run)
+    return run.id
+
+
+def index_labels(run: Run) -> None:
+    labels = run.labels
+    texts = {f"{name}={value}" for name, value in labels.items()} if isinstance(labels, dict) else set(labels)
+    run.label_rows.all().delete()
+    Label.objects.bulk_create(Label(run=run, text=text) for text in texts)

@@ -1,0 +1,105 @@
+"""Sleeping, waiting for a signal and asking a person: each frees the worker until there is an answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from core.models import Agent, Membership
+from core.payloads import NULL, Payload
+from core.text import fingerprint, printable
+from runs import lifecycle, passage, wait_ends
+from runs.assessment import catch_up, reassess
+from runs.case import Case, open_case
+from runs.gate import Ask, Cause
+from runs.leases import leased
+from runs.models import Signal, Wait
+from runs.words import Code, Interruption, Kind, Status, WaitKind
+
+QUESTION_CHARS_IN_QUEUE = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pause:
+    """A wait as a worker asks for it. `seconds` is a sleep's length, or how long to wait for a signal."""
+
+    kind: str
+    key: str
+    seconds: float | None = None
+    signal: str = ""
+    question: str = ""
+    choices: Sequence[str] = ()
+
+    @property
+    def identity(self) -> str:
+        # A question's wording is left out, since a model may put it differently on replay.
+        return fingerprint(self.kind, self.signal, self.key)
+
+
+def begin_wait(agent: Agent, run_id: UUID, epoch: int, pause: Pause) -> Wait:
+    """Return the wait if it has ended. Otherwise end the lease, and raise."""
+    with leased(agent, run_id, epoch) as case:
+        run = case.run
+        if ended := run.waits.filter(identity=pause.identity, aside_seq=None).first():
+            return ended
+        # Nothing may be left in doubt for as long as a wait can last.
+        assessment = passage.pass_gate(case, Ask.WAIT)
+        passage.require_checked(case, passage.blocking_checks(assessment, assessment.verdict.unsettled))
+        passage.require_settled(case, assessment)
+        wait = _open(case, pause)
+        if wait.kind == WaitKind.QUESTION:
+            message = f"The agent asks: “{printable(wait.question, QUESTION_CHARS_IN_QUEUE)}”"
+            passage.hold(case, Cause(Code.APPROVAL_NEEDED, message, wait_id=wait.id))
+        if early := run.signals.filter(name=wait.signal, wait=None).order_by("seq").first():
+            _deliver(case, early, wait)
+            return wait
+        lifecycle.interrupt(case, Interruption.SUSPENDED)
+        run.status, run.wake_at = Status.SUSPENDED, wait.wake_at
+        case.update_expiry()
+        reassess(case)
+        raise passage.stopped(run)
+
+
+def send_signal(
+    caller: Agent | Membership, run_id: UUID, name: str, value: Payload = NULL, key: str = ""
+) -> Signal:
+    """Wake the run if it waits for this name; otherwise keep the signal for when it does."""
+    with open_case(run_id, caller) as case:
+        run = case.run
+        catch_up(case)
+        if key and (first := run.signals.filter(name=name, key=key).first()):
+            return first
+        if run.is_finished:
+            raise passage.stopped(run)
+        actor = caller.operator.name if isinstance(caller, Membership) else ""
+        seq = case.record(Kind.SIGNALLED, actor=actor, label=printable(name))
+        signal = Signal.objects.create(run=run, seq=seq, name=name, key=key, value=value)
+        wait = wait_ends.open_wait(case)
+        if wait and wait.signal == name:
+            _deliver(case, signal, wait)
+            reassess(case)
+        return signal
+
+
+def _open(case: Case, pause: Pause) -> Wait:
+    wait = Wait(
+        run=case.run,
+        kind=pause.kind,
+        key=pause.key,
+        identity=pause.identity,
+        signal=pause.signal,
+        question=pause.question,
+        choices=list(pause.choices),
+        wake_at=None if pause.seconds is None else case.now + timedelta(seconds=pause.seconds),
+    )
+    wait.seq = case.record(Kind.WAIT_BEGAN, wait=wait.kind, label=wait.label, seconds=pause.seconds)
+    wait.save_changes()
+    case.note_progress()
+    case.note_new_ground()
+    return wait
+
+
+def _deliver(case: Case, signal: Signal, wait: Wait) -> None:
+    Signal.objects.filter(id=signal.id).update(wait=wait)
+    signal.wait = wait
+    wait_ends.end(case, wait, signal.value)

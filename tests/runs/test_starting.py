@@ -1,0 +1,44 @@
+"""Runs that are started by API, for a worker to pick up."""
+
+from tests.support.api import Agent, Person, Run
+
+START = {"key": "ticket-1", "entry": "support", "input": {"order_id": "A1"}, "labels": ["vip"]}
+
+
+def test_a_started_run_is_ready_for_a_worker_and_starting_twice_makes_one(agent):
+    started = agent.post("/runs", START).ok
+
+    assert agent.post("/runs", START | {"input": {}}).ok["id"] == started["id"]
+    [listed] = agent.get("/runs", status="ready", due="true", entry="support", label="vip")["results"]
+    assert (listed["id"], listed["epoch"]) == (started["id"], 0)
+    assert Run(agent, "ticket-1").claim().ok["input"] == {"order_id": "A1"}
+
+
+def test_a_started_run_that_no_worker_takes_reaches_the_queue(agent, operator, clock):
+    assert operator.post("/runs", START | {"agent": "support"}).ok
+
+    clock.sweep_after(300)
+
+    assert [finding["code"] for finding in operator.queue()] == ["unclaimed"]
+
+
+def test_a_person_names_the_agent_and_an_agent_starts_only_its_own(agent, operator):
+    Agent("billing")
+
+    assert "agent" in operator.post("/runs", START)["errors"]
+    assert "agent" in agent.post("/runs", START | {"agent": "billing"})["errors"]
+    assert "agent" in Person(project="other").post("/runs", START | {"agent": "support"})["errors"]
+    assert Person("viewer", role="viewer").post("/runs", START | {"agent": "support"}).status == 403
+
+
+def test_a_run_can_have_a_parent_in_its_project(agent, operator):
+    parent = agent.start("parent")
+
+    assert Agent("billing").post("/runs", START | {"parent_id": parent.id}).ok["parent_id"] == parent.id
+    agent.start("claimed", parent_id=parent.id)
+
+    assert {run["key"] for run in operator.get("/runs", parent_id=parent.id)["results"]} == {
+        "ticket-1",
+        "claimed",
+    }
+    assert "parent_id" in Agent(project="other").post("/runs", START | {"parent_id": parent.id})["errors"]
