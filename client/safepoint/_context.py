@@ -23,6 +23,9 @@ class Place:
 
 _place: ContextVar[Place] = ContextVar("safepoint.place")
 
+# One list for each `watching` block that the code is in.
+_watchers: ContextVar[tuple[list[str], ...]] = ContextVar("safepoint.watchers", default=())
+
 
 def here() -> Place:
     return _place.get(None) or Place()
@@ -42,6 +45,32 @@ def inside(place: Place) -> Iterator[None]:
         # A task that was started in here keeps this place, and may outlive the effect.
         place.effect = None
         _place.set(previous)
+
+
+@contextmanager
+def watching(unanswered: list[str]) -> Iterator[None]:
+    """Keep in `unanswered` the names of this block's effects that are still going, or were cancelled."""
+    token = _watchers.set((*_watchers.get(), unanswered))
+    try:
+        yield
+    finally:
+        _watchers.reset(token)
+
+
+@contextmanager
+def watched(name: str) -> Iterator[None]:
+    watchers = _watchers.get()
+    for unanswered in watchers:
+        unanswered.append(name)
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, Exception):
+            watchers = ()
+        raise
+    finally:
+        for unanswered in watchers:
+            unanswered.remove(name)
 
 
 def session_for(name: str) -> "Session":

@@ -48,8 +48,9 @@ async def perform(
     session = _context.session_for(name)
     session.require_live()
     intent = declaration.intent(arguments, repeat_of)
-    async with session.turns.take(io, name, shared=declaration.parallel):
-        return await _Sending(session, io, declaration, intent, arguments).settle()
+    with _context.watched(name):
+        async with session.turns.take(io, name, shared=declaration.parallel):
+            return await _Sending(session, io, declaration, intent, arguments).settle()
 
 
 async def resend(session: Session, io: Driver, unknown_effects: list[Json]) -> None:
