@@ -11,6 +11,7 @@ from runs import lifecycle, nudges
 from runs.assessment import catch_up, reassess
 from runs.case import Case, open_case
 from runs.models import Run
+from runs.threads.upkeep import erase_written_by
 from runs.words import Kind
 
 _SUMMARY = re.compile("“.*”", re.DOTALL)
@@ -69,6 +70,7 @@ def _erase(case: Case, actor: str, *, abandon: bool) -> bool:
             finding.message = _SUMMARY.sub(f"“{subject.label}”".replace("\\", r"\\"), finding.message)
         finding.payload = None
         finding.save_changes()
+    erase_written_by(run)
     Reply.objects.filter(run_id=run.id).delete()
     run.input = run.result = run.prune_at = None
     run.title, run.error, run.erased_at = "", "", case.now

@@ -1,6 +1,18 @@
 from django.urls import path
 
-from runs.api import agents, channels, deciding, erasing, probes, reading, reports, tokens, triaging, waiting
+from runs.api import (
+    agents,
+    channels,
+    deciding,
+    erasing,
+    probes,
+    reading,
+    reports,
+    threads,
+    tokens,
+    triaging,
+    waiting,
+)
 
 urlpatterns = [
     path("runs/claim", agents.Claim.as_view()),
@@ -54,6 +66,7 @@ urlpatterns = [
     path("probes/<uuid:id>", probes.OneProbe.as_view()),
     path("probes/<uuid:id>/try", probes.TryProbe.as_view()),
     path("probes/<uuid:id>/remove", probes.RemoveProbe.as_view()),
+    *threads.urlpatterns,
     path("channels", channels.Channels.as_view()),
     path("channels/<uuid:id>/deliveries", channels.Deliveries.as_view()),
     path("channels/<uuid:id>/try", channels.TryChannel.as_view()),

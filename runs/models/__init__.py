@@ -2,6 +2,22 @@ from runs.models.concerns import Concern
 from runs.models.findings import Finding
 from runs.models.records import Checkpoint, Event, Step
 from runs.models.run import Label, Run
+from runs.models.threads import Thread, ThreadCheckpoint, ThreadValue, ThreadWrite, ThreadWriter
 from runs.models.waits import Signal, Wait
 
-__all__ = ["Checkpoint", "Concern", "Event", "Finding", "Label", "Run", "Signal", "Step", "Wait"]
+__all__ = [
+    "Checkpoint",
+    "Concern",
+    "Event",
+    "Finding",
+    "Label",
+    "Run",
+    "Signal",
+    "Step",
+    "Thread",
+    "ThreadCheckpoint",
+    "ThreadValue",
+    "ThreadWrite",
+    "ThreadWriter",
+    "Wait",
+]

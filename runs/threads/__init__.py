@@ -1,0 +1,1 @@
+"""Storage for the threads of LangGraph agents."""
