@@ -96,7 +96,12 @@ def _look(probe: Probe, check: Check) -> Sighting:
         error = f"The target asked not to be called for another {spoken(left)}."
         return Sighting(error=error, retry_after=left)
     given = {IDEMPOTENCY_KEY: str(check.effect.idempotency_key)} if check.effect else {}
-    sighting = looking.look(probe, check.kind, check.subject.probe_params | given)
+    try:
+        sighting = looking.look(probe, check.kind, check.subject.probe_params | given)
+    except Exception:
+        # Only a check that is answered can fail for long enough to reach a person.
+        log.exception("The probe %s broke on check %s.", probe.name, check.id)
+        return Sighting(error="The probe broke on this answer. The server's log says why.")
     baseline = check.premise.baseline if check.premise else None
     if (
         probe.etag

@@ -18,6 +18,7 @@ _ITEM_COUNT = re.compile(r"(odata)?count|total(count|results|size|items|elements
 _PAGE_COUNT = re.compile(r"(total|num)?pages|pagecount|lastpage")
 _SIDE_NOTES = re.compile(r"(response)?meta(data)?|pag(e|es|ing|ination|einfo)|links?|cursors?|(result)?info")
 _LISTS = re.compile(r"data|results?|items|values?|records|entries|hits|edges|nodes|content")
+_PAGE_SIZE = re.compile(r"[?&](?:limit|per_?page|page_?size|max_?results|\$top)=(\d{1,9})\b", re.IGNORECASE)
 _ALL_WELL = re.compile(r"ok|success|found|exists")
 
 
@@ -44,6 +45,10 @@ def more_in_fields(holder: Any, length: int | None) -> str | None:
         if not is_own and _says_more(word, value, length):
             return name
     return None
+
+
+def fills_page(url: str, length: int) -> bool:
+    return any(length >= int(size) for size in _PAGE_SIZE.findall(url))
 
 
 def trouble(document: Any) -> str | None:

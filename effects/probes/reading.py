@@ -106,6 +106,9 @@ class _Page:
         if sign := envelopes.trouble(self._document):
             raise Inconclusive(f"The answer reports a failure in its field {sign!r}.")
         self.require_whole(*places)
+        longest = max(len(place.value) if isinstance(place.value, list) else 0 for place in places)
+        if self._probe.paging == PAGING_AUTO and envelopes.fills_page(self._probe.url, longest):
+            raise Inconclusive("The list is as long as the URL allows, so it may be unfinished.")
 
     def require_whole(self, *places: JSONPathNode) -> None:
         paging = self._probe.paging
@@ -119,7 +122,7 @@ class _Page:
                 raise Inconclusive("The probe's `paging` matches nothing, so the list may have more pages.")
             sign = paging if any(marks) else None
         if sign:
-            raise Inconclusive(f"The list is unfinished, going by {sign[:100]!r}, so it proves nothing.")
+            raise Inconclusive(f"Going by {sign[:100]!r}, the list is unfinished. If not, set `paging`.")
 
     def _signs_of_more(self, places: tuple[JSONPathNode, ...]) -> Iterator[str | None]:
         # The lists that hold a searched one can go on as well.

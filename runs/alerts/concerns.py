@@ -48,7 +48,7 @@ def _new_findings(project_id: UUID, arose_by: datetime) -> QuerySet[Finding]:
     still_open = Finding.objects.filter(project=project_id, closed_at=None, opened_at__lte=arose_by)
     unseen = still_open.filter(~Exists(Concern.objects.filter(finding=OuterRef("id"))))
     return unseen.select_related("run__agent", "effect", "premise").only(
-        *("project", "code", "opened_at", "run__agent__name", "effect__name"),
+        *("project", "code", "subject", "opened_at", "run__agent__name", "effect__name"),
         *("premise__name", "premise__identity", "premise__resource_digest"),
     )
 
@@ -76,7 +76,7 @@ def _particular(finding: Finding) -> object:
     """An outage or a deploy hits every use of a name. These findings are each about one thing instead."""
     if finding.code == Code.PREMISE_CHANGED and finding.premise:
         return finding.premise.resource_digest or finding.premise.identity
-    return finding.effect_id if finding.code in (Code.APPROVAL_NEEDED, Code.EFFECT_CONTRADICTED) else None
+    return finding.subject if finding.code in (Code.APPROVAL_NEEDED, Code.EFFECT_CONTRADICTED) else None
 
 
 def _of_run(run: Run, code: str, since_at: Any) -> Concern:

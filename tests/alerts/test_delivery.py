@@ -3,19 +3,16 @@
 import base64
 import hmac
 import json
-import socket
-from email import message_from_bytes, policy
 from functools import partial
 
 import pytest
-from aiosmtpd.controller import Controller
-from aiosmtpd.handlers import Sink
 
 from core.alerts import outbox
 from core.models import Channel, Delivery
 from runs.alerts.telling import tell
 from tests.alerts.conftest import GRACE_SECONDS, alert, in_doubt
 from tests.probes.target import Target
+from tests.recipes.mail import MailServer
 from tests.support.api import at_once
 from tests.support.server import eventually
 
@@ -130,29 +127,13 @@ def test_apprise_delivers_and_its_failures_are_tried_again(held, administrator, 
 
 
 def test_an_alert_arrives_as_email(held, administrator):
-    class Inbox(Sink):
-        mail = []
-
-        async def handle_DATA(self, server, session, envelope):
-            self.mail.append(envelope)
-            return "250 OK"
-
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = Controller(
-        Inbox(), hostname="127.0.0.1", port=port, server_hostname="localhost", ready_timeout=60
-    )
-    server.start()
-    try:
-        url = f"mailto://127.0.0.1:{port}?from=safepoint@example.com&to=on-call@example.com"
+    with MailServer() as mail:
+        url = f"mailto://127.0.0.1:{mail.port}?from=safepoint@example.com&to=on-call@example.com"
         assert administrator.post("/channels", {"name": "mail", "kind": "apprise", "url": url}).ok
         alert()
-    finally:
-        server.stop()
 
-    [envelope] = Inbox.mail
-    message = message_from_bytes(envelope.content, policy=policy.default)
-    assert envelope.rcpt_tos == ["on-call@example.com"]
+    [message] = mail.messages
+    assert message["To"] == "on-call@example.com"
     assert held.get()["url"] in message.get_body(["plain"]).get_content()
 
 

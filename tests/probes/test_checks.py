@@ -167,6 +167,17 @@ def test_an_etag_is_compared_weakly_and_the_body_is_ignored(agent, define, targe
     assert run.codes == ["premise_changed"]
 
 
+def test_a_runs_own_change_moves_the_etag_without_holding_it(agent, define, target, after):
+    define("orders", "/orders/{id}", etag=True)
+    run = agent.start()
+    run.read('"v1"', check=ORDERS)
+    run.send(changes=["*"])
+    target.answer(b"", headers={"ETag": '"v2"'})
+    run.release()
+    after(0)
+    assert run.status == "ready"
+
+
 def test_a_premise_whose_probe_was_removed_reaches_a_person(agent, administrator, define, after):
     defined = define("orders", "/orders/{id}")
     run = waiting_on_order(agent)
