@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from http import HTTPStatus
+from typing import Any
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError
@@ -42,7 +43,7 @@ def start() -> list[threading.Thread]:
     return started
 
 
-def _due() -> QuerySet[Check]:
+def _due() -> QuerySet[Any]:
     due = Check.objects.filter(by=CheckBy.PROBE, closed_at=None, due_at__lte=timezone.now())
     return due.annotate(probe=Coalesce("effect__probe_name", "premise__probe_name"))
 
@@ -65,8 +66,8 @@ def _work_through(project_id: UUID, name: str) -> None:
 
 def _take(project_id: UUID, name: str, broken: set[UUID]) -> Check | None:
     with lanes.database(), _taking:
-        waiting = _due().filter(agent__project=project_id, probe=name)  # type: ignore[misc]
-        rows = waiting.exclude(id__in=_taken | broken).select_related("effect", "premise")
+        waiting = _due().filter(agent__project=project_id, probe=name)
+        rows: QuerySet[Check] = waiting.exclude(id__in=_taken | broken).select_related("effect", "premise")
         if check := rows.order_by("due_at").first():
             _taken.add(check.id)
         return check

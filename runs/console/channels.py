@@ -13,6 +13,7 @@ from core.errors import Refusal
 from core.models import Channel, ChannelKind, Delivery, Role
 from runs.console.access import ConsoleRequest, console_view
 from runs.console.forms import Form, choice
+from runs.console.masking import Veil
 
 SHOWN_DELIVERIES = 20
 
@@ -63,5 +64,5 @@ def _channel(request: ConsoleRequest, channel_id: UUID) -> Channel:
 def _page(request: ConsoleRequest, status: int = 200, **context: Any) -> HttpResponse:
     own = Channel.objects.filter(project=request.member.project_id).order_by("name")
     latest = Delivery.objects.filter(channel__in=own).select_related("channel").order_by("-created_at")
-    context |= {"channels": own, "deliveries": latest[:SHOWN_DELIVERIES]}
+    context |= {"channels": own, "deliveries": latest[:SHOWN_DELIVERIES], "veil": Veil()}
     return render(request, "channels/page.html", context, status=status)

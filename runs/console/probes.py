@@ -16,6 +16,7 @@ from effects.probes.words import ABSENT_STATUSES, ABSENT_VALUES, ABSENT_WORDS, P
 from effects.words import CheckKind
 from runs.console.access import ConsoleRequest, console_view
 from runs.console.forms import Form, choice
+from runs.console.masking import Veil
 
 
 class ProbeForm(Form):
@@ -91,6 +92,7 @@ def _definition(fields: dict[str, Any]) -> catalog.Definition:
 def _page(request: ConsoleRequest, probe: Probe | None, status: int = 200, **context: Any) -> HttpResponse:
     defaults = {
         "probe": probe,
+        "veil": Veil(),
         "draft": probe or Probe(),
         "params": [(name, "") for name in probe.params] if probe else [],
         "kind": probe and probe.likely_kind,

@@ -1,6 +1,18 @@
 from django.urls import path
 
-from runs.console import agents, audit, bulk, deciding, overview, queue, run_list, run_page, signin
+from runs.console import (
+    agents,
+    audit,
+    bulk,
+    channels,
+    deciding,
+    overview,
+    probes,
+    queue,
+    run_list,
+    run_page,
+    signin,
+)
 
 urlpatterns = [
     path("", queue.show, name="queue"),
@@ -18,6 +30,14 @@ urlpatterns = [
     path("agents/add", agents.add, name="add-agent"),
     path("agents/tokens", agents.issue, name="issue-token"),
     path("agents/tokens/<int:token_id>/revoke", agents.revoke, name="revoke-token"),
+    path("probes", probes.show, name="probes"),
+    path("probes/new", probes.edit, name="new-probe"),
+    path("probes/<uuid:probe_id>", probes.edit, name="probe"),
+    path("probes/<uuid:probe_id>/try", probes.try_out, name="try-probe"),
+    path("probes/<uuid:probe_id>/remove", probes.remove, name="remove-probe"),
+    path("channels", channels.show, name="channels"),
+    path("channels/<uuid:channel_id>/try", channels.try_out, name="try-channel"),
+    path("channels/<uuid:channel_id>/remove", channels.remove, name="remove-channel"),
     path("runs", run_list.runs, name="runs"),
     path("runs/<uuid:run_id>", run_page.show, name="run"),
     path("runs/<uuid:run_id>/history", run_page.history, name="history"),
