@@ -31,10 +31,10 @@ class _Refused(Exception):
         self.path: list[object] = []
 
 
-def encode(value: object, what: str = "the value") -> Any:
+def encode(value: object, what: str = "the value", encoder: "type[_Encoder] | None" = None) -> Any:
     """Return a JSON-ready copy of `value`. `what` names it in the error."""
     try:
-        return _Encoder().value(value, 0)
+        return (encoder or _Encoder)().value(value, 0)
     except _Refused as refused:
         path = "".join(f"[{part!r}]" for part in refused.path[::-1][:8])
         place = f" at {path}" if path else ""
