@@ -9,13 +9,13 @@ from core.transactions import write_transaction
 from effects import checks, premises
 from effects.models import Effect, Premise
 from effects.words import CheckBy
-from runs import findings, passage
+from runs import checkpoints, findings, passage
 from runs.assessment import Assessment, catch_up, reassess
 from runs.case import Case, open_case
 from runs.dossier import gather
 from runs.gate import Ask, Cause
 from runs.leases import renew
-from runs.models import Checkpoint, Run, Step
+from runs.models import Run, Step
 from runs.starting import Start, find_or_create, index_labels
 from runs.words import Code, Kind, Status
 
@@ -33,7 +33,7 @@ class Grant:
     """The lease, and what replay needs."""
 
     run: Run
-    checkpoint: Checkpoint | None
+    checkpoint: checkpoints.Saved | None
     steps: list[Step]
     premises: list[Premise]
     resends: list[Effect]
@@ -55,7 +55,7 @@ def claim_run(agent: Agent, claim: Claim) -> Grant:
         _take(case, claim)
         return Grant(
             run=run,
-            checkpoint=run.checkpoints.filter(aside_seq=None).order_by("-seq").first(),
+            checkpoint=checkpoints.at(run),
             steps=list(run.steps.filter(aside_seq=None).order_by("seq")),
             premises=list(Premise.objects.filter(run_id=run.id).defer("baseline", "latest").order_by("seq")),
             resends=passage.resends_of(assessment),

@@ -1,48 +1,42 @@
 """Stores what a run works out and reads: checkpoints, steps and premises."""
 
-import hashlib
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import Q
-
+from core.errors import Conflict
 from core.models import Agent
-from core.payloads import NULL, Payload
+from core.payloads import Payload
 from core.text import fingerprint, printable
 from effects import checks, premises
 from effects.models import Premise
 from effects.premises import Reading
 from effects.probes import catalog
 from effects.words import CheckKind
+from runs import checkpoints
 from runs.case import Case
 from runs.leases import leased
-from runs.models import Checkpoint, Run, Step
+from runs.models import Step
+from runs.patches import Patch
 from runs.words import Kind
 
 
 def save_checkpoint(
-    agent: Agent, run_id: UUID, epoch: int, state: Payload, position: Payload | None = None
-) -> Checkpoint:
-    digest = hashlib.sha256(state.raw + b"\0" + (position or NULL).raw).hexdigest()[:32]
+    agent: Agent, run_id: UUID, epoch: int, state: Payload | Patch, position: Payload | None = None
+) -> int:
+    """Return the number of its event."""
     with leased(agent, run_id, epoch) as case:
-        run = case.run
-        seq = case.record(Kind.CHECKPOINT, bytes=len(state.raw))
-        if digest != run.checkpoint_digest:
-            run.checkpoint_digest = digest
-            case.note_progress()
-            # Code that starts from the top saves its old checkpoints again, however often it then crashes.
-            if run.epoch == 1 or not run.checkpoints.filter(digest=digest, aside_seq=None).exists():
-                case.note_new_ground()
-        return Checkpoint.objects.create(
-            run=run, seq=seq, state=state, position=position, digest=digest, created_at=case.now
-        )
+        if isinstance(state, Patch):
+            last = None if state.base is None else checkpoints.last_written(case.run)
+            base = checkpoints.state_of(last) if last else b""
+            if state.base != (last and last.seq):
+                if last and last.aside_seq is None and state.describes(base) and last.position == position:
+                    return last.seq
+                raise Conflict("base_changed", "That is not the last checkpoint. Send the whole state.")
+            state = state.apply(base)
+        return checkpoints.store(case, state, position).seq
 
 
-def checkpoint_at(run: Run, seq: int | None = None) -> Checkpoint | None:
-    """The checkpoint that a claim would have been given just after that event; by default, now."""
-    seq = run.seq if seq is None else seq
-    standing = Q(aside_seq=None) | Q(aside_seq__gt=seq)
-    return run.checkpoints.filter(standing, seq__lte=seq).order_by("-seq").first()
+checkpoint_at = checkpoints.at
 
 
 def save_step(agent: Agent, run_id: UUID, epoch: int, key: str, result: Payload) -> Step:

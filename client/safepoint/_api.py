@@ -42,10 +42,14 @@ class Reply:
     body: Json
 
 
-def post(path: str, body: Json, *, once: bool = False) -> Request:
-    text = json.dumps(body, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+def json_bytes(value: object) -> bytes:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     # A lone surrogate has no UTF-8 form, and its backslash form is exactly JSON's escape for it.
-    data = text.encode("utf-8", "backslashreplace")
+    return text.encode("utf-8", "backslashreplace")
+
+
+def post(path: str, body: Json, *, once: bool = False) -> Request:
+    data = json_bytes(body)
     if len(data) > MAX_BODY_BYTES:
         raise EncodeError(f"Cannot store {len(data):,} bytes: the limit is {MAX_BODY_BYTES:,} a request.")
     return Request(path, data, uuid.uuid4().hex if once else None)

@@ -13,6 +13,7 @@ from safepoint._encoding import encode
 from safepoint._errors import UsageError
 from safepoint._lifecycle import Claim
 from safepoint._options import Key
+from safepoint._patches import Patcher
 from safepoint._session import Session
 
 T = TypeVar("T")
@@ -25,6 +26,7 @@ class _BaseRun:
         self._session = session
         self._state: Any = _UNREAD
         self._checkpoint_seq = -1
+        self._patcher = Patcher(session)
         self.id = session.id
         self.key = session.key
         self.url = session.url
@@ -77,8 +79,7 @@ class _BaseRun:
         session = self._session
         session.require_live()
         state, position = encode(state, "the checkpoint"), encode(position, "the checkpoint's position")
-        request = session.request("checkpoints", {"state": state, **present(position=position)}, once=True)
-        seq = (await session.ask(io, request))["seq"]
+        seq = await self._patcher.save(io, state, present(position=position))
         # Replies to concurrent checkpoints can come back in either order.
         if seq > self._checkpoint_seq:
             self._checkpoint_seq, session.state, session.position, self._state = seq, state, position, _UNREAD

@@ -61,12 +61,13 @@ class Heartbeat(LeasedAction):
 
 
 class Checkpoints(LeasedAction):
-    """Store the agent's state."""
+    """Store the agent's state, given whole or as a patch to the last checkpoint."""
 
     takes, gives = inputs.CheckpointInput, outputs.SeqSerializer
 
     def write(self, epoch: int, data: dict[str, Any]) -> Any:
-        return records.save_checkpoint(self.agent, self.id, epoch, **data)
+        state = data["state"] if "state" in data else data["patch"]
+        return {"seq": records.save_checkpoint(self.agent, self.id, epoch, state, data.get("position"))}
 
 
 class Steps(LeasedAction):

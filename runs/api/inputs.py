@@ -10,6 +10,7 @@ from core.api.fields import KEY_CHARS, Choice, Count, Flag, Id, Json, Key, Name,
 from core.api.pages import PageQuery
 from effects.checks import CheckSpec
 from effects.words import CheckBy, EffectState, OnChange, Scope
+from runs.api.patches import PatchInput
 from runs.words import Code, Status
 
 LABELS = 50
@@ -106,8 +107,14 @@ class EpochInput(Strict):
 
 
 class CheckpointInput(EpochInput):
-    state = Json()
+    state = Json(required=False)
+    patch = PatchInput(required=False)
     position = Json(required=False)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if ("state" in attrs) == ("patch" in attrs):
+            raise ValidationError({"state": ["Give either `state` or `patch`."]})
+        return attrs
 
 
 class StepInput(EpochInput):

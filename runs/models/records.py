@@ -1,5 +1,6 @@
 """What a run writes down as it goes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import models
@@ -29,9 +30,15 @@ class Event(models.Model):
 
 
 class Checkpoint(models.Model):
+    """Read and written by runs.checkpoints. Later rows rest on earlier ones, so all go together."""
+
     run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", db_index=False)
     seq = models.PositiveBigIntegerField()
-    state = PayloadColumn[Payload]()
+    pieces = DataColumn[list[Sequence[int]]](default=list)
+    # The bytes that no earlier checkpoint had, compressed.
+    fresh = models.BinaryField(default=b"")
+    # How many rows back the last snapshot is, whose pieces stand alone.
+    depth = models.PositiveSmallIntegerField(default=0)
     position = PayloadColumn[Payload | None](null=True)
     digest = models.CharField(max_length=32)
     created_at = models.DateTimeField()
