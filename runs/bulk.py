@@ -92,7 +92,8 @@ def _foresee(
         return False, f"Settle this first. {blocker}"
     if run.status == Status.RUNNING:
         return False, "The run is already running."
-    return True, f"It will go on, and skip {counted(applied, 'effect')} that already happened."
+    skipped = f", and skip {counted(applied, 'effect')} that already happened" if applied else ""
+    return True, f"It will go on{skipped}."
 
 
 def _decide(action: Action, run_id: UUID, decision: Decision) -> tuple[bool, str]:

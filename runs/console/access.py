@@ -7,6 +7,7 @@ from typing import Any
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django_htmx.middleware import HtmxDetails
@@ -61,6 +62,16 @@ def console_view(role: Role = Role.VIEWER, *methods: str) -> Callable[[View], Vi
 def is_refresh(request: HttpRequest) -> bool:
     """The page asked by itself, so nobody has done anything."""
     return request.headers.get("HX-Trigger") == "live"
+
+
+def way_back(request: HttpRequest, default: str = "/") -> str:
+    """The page that a form was on."""
+    return local_path(request.POST.get("back", ""), default)
+
+
+def local_path(path: str, default: str = "/") -> str:
+    is_local = path.startswith("/") and url_has_allowed_host_and_scheme(path, None)
+    return path if is_local and path.isprintable() else default
 
 
 def refusal_page(request: HttpRequest, status: int, title: str, message: str) -> HttpResponse:

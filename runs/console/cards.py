@@ -110,9 +110,12 @@ def premise_cards(dossier: Dossier, checks: dict[UUID, Check], veil: Veil) -> li
     cards = []
     for premise in sorted(premises, key=lambda premise: wanted.index(premise.id)):
         moved = premise.value != premise.baseline
+        # A reading is no check of itself.
+        only_read = premise.id not in checks and premise.checked_at <= premise.read_at
+        unchecked = only_read or premise.stale or premise.failures > 0
         if premise.id in changed:
             state = "changed"
-        elif _is_unchecked(premise):
+        elif unchecked:
             state = "unchecked"
         else:
             state = "accepted" if moved or premise.differences else "unchanged"
@@ -120,7 +123,7 @@ def premise_cards(dossier: Dossier, checks: dict[UUID, Check], veil: Veil) -> li
             PremiseCard(
                 premise=premise,
                 state=state,
-                table=_then_and_now(premise, veil),
+                table=_then_and_now(premise, veil, unchecked=unchecked),
                 given=values.fields(premise.value, veil) if moved else None,
                 check=checks.get(premise.id),
                 changes=dossier.foreign_changes.get(premise.id, [])[-3:],
@@ -129,11 +132,7 @@ def premise_cards(dossier: Dossier, checks: dict[UUID, Check], veil: Veil) -> li
     return cards
 
 
-def _is_unchecked(premise: Premise) -> bool:
-    return premise.stale or premise.failures > 0 or premise.checked_at <= premise.read_at
-
-
-def _then_and_now(premise: Premise, veil: Veil) -> Table | None:
+def _then_and_now(premise: Premise, veil: Veil, *, unchecked: bool) -> Table | None:
     then, now = premise.baseline, premise.latest
     if then is None or now is None:
         return None
@@ -148,25 +147,26 @@ def _then_and_now(premise: Premise, veil: Veil) -> Table | None:
             values.name(field.path, veil),
             values.cell(field.path, field.now, veil),
             values.cell(field.path, field.then, veil),
-            _mark(premise, field),
+            _mark(premise, field, unchecked=unchecked),
         )
         for field in fields[: values.ROWS]
     ]
     return Table(rows, is_cut=len(fields) > values.ROWS)
 
 
-def _mark(premise: Premise, field: divergence.Field) -> str:
+def _mark(premise: Premise, field: divergence.Field, *, unchecked: bool) -> str:
     if field.path in premise.differences:
         return "changed"
-    if _is_unchecked(premise):
+    if unchecked:
         return "unchecked"
     return "same" if field.watched else "unwatched"
 
 
 def _mismatch(effect: Effect, findings: Sequence[Finding], veil: Veil) -> Table | None:
     asked = next((f.payload for f in findings if f.code == Code.EFFECT_MISMATCH), None)
-    if asked is None or effect.match is None:
+    first = effect.match or effect.request
+    if asked is None or first is None:
         return None
-    if max(len(asked.raw), len(effect.match.raw)) > values.PARSED_BYTES:
+    if max(len(asked.raw), len(first.raw)) > values.PARSED_BYTES:
         return Table([], is_cut=True)
-    return values.changes(effect.match.load(), asked.load(), veil, values.ROWS)
+    return values.changes(first.load(), asked.load(), veil, values.ROWS)

@@ -12,7 +12,7 @@ _NAME = (
     r"(?:pass(?:word|wd|phrase)|secret|(?<!page_)(?<!page)(?<!next_)(?<!next)token|credentials?|authorization"
     r"|cookie|(?:api|access|private|secret|signing)[-_ ]?key|card[-_ ]?number|cv[cv])"
 )
-_SECRET_NAME = re.compile(rf"{_NAME}(?:$|[.\[])", re.I)
+_SECRET_NAME = re.compile(rf"password|secret(?!ar)|{_NAME}(?:$|[.\[])", re.I)
 # The first group of each is kept, to show what kind of thing was there.
 _SECRET_TEXT = [
     re.compile(pattern)

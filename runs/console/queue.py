@@ -6,14 +6,13 @@ from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
-from django.utils.http import url_has_allowed_host_and_scheme
 
 from core.errors import Conflict, Invalid, NotFound
 from core.models import Role
 from core.text import counted
 from runs import queue, triage
 from runs.console import welcome, wording
-from runs.console.access import ConsoleRequest, console_view
+from runs.console.access import ConsoleRequest, console_view, way_back
 from runs.console.forms import QueueForm, TriageForm
 from runs.models import Run
 from runs.words import Status
@@ -71,12 +70,6 @@ def sort_out(request: ConsoleRequest, action: str) -> HttpResponse:
     for reason in dict.fromkeys(refusals):
         messages.error(request, reason)
     return redirect(way_back(request))
-
-
-def way_back(request: ConsoleRequest) -> str:
-    back = request.POST.get("back", "")
-    is_local = back.startswith("/") and back.isprintable() and url_has_allowed_host_and_scheme(back, None)
-    return back if is_local else "/"
 
 
 def _sort_out(request: ConsoleRequest, action: str, finding_id: UUID, assignee: str, seconds: int) -> None:

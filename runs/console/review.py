@@ -71,6 +71,11 @@ class Review:
         return "" if self.hold else "Resume is off because nobody holds the run. It goes on by itself."
 
     @property
+    def is_being_judged(self) -> bool:
+        """Somebody may be weighing these facts, and must be told if they change."""
+        return bool(self.blockers or self.hold or self.effects)
+
+    @property
     def is_drawn_whole(self) -> bool:
         return self.run.seq <= DRAWN_EVENTS
 
@@ -105,7 +110,7 @@ def review(run: Run, veil: Veil) -> Review:
         cleanup_left=left,
         can_be_checked=bool(dossier.premises or verdict.wants),
         lease_lapsed=stop is None or stop.data["why"] != "released",
-        ending=ending and line(ending),
+        ending=line(ending) if ending else None,
         stretches=timeline.stretches(events[::-1], run.finished_at or now),
         recent=[line(event) for event in events[:LISTED_EVENTS]],
         decisions=[line(event) for event in newest.exclude(actor="")[:LISTED_DECISIONS]],

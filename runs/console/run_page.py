@@ -6,6 +6,7 @@ from uuid import UUID
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
 
 from core import audit
@@ -13,12 +14,13 @@ from core.errors import NotFound
 from core.models import Role
 from runs import records, triage
 from runs.assessment import current
+from runs.checkpoints import Saved
 from runs.console import values
-from runs.console.access import ConsoleRequest, console_view, is_refresh
+from runs.console.access import ConsoleRequest, console_view, is_refresh, way_back
 from runs.console.forms import Form
 from runs.console.masking import Veil
 from runs.console.review import line, review
-from runs.models import Checkpoint, Run
+from runs.models import Run
 from runs.words import DECISIONS
 
 REVEAL_LIFE = timedelta(minutes=5)
@@ -106,8 +108,7 @@ def reveal(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
     else:
         audit.record(request.member, "revealed", "revealed the run's masked values", run_id=run.id)
         request.session["revealed"] = [str(run.id), (timezone.now() + REVEAL_LIFE).timestamp()]
-    back = request.POST.get("back", "")
-    return redirect(back) if back.startswith(f"/runs/{run.id}") else redirect("run", run.id)
+    return redirect(way_back(request, reverse("run", args=[run.id])))
 
 
 def visible_run(request: ConsoleRequest, run_id: UUID) -> Run:
@@ -122,7 +123,7 @@ def _veil(request: ConsoleRequest, run_id: UUID) -> Veil:
     return Veil(lifted=revealed == str(run_id) and timezone.now().timestamp() < until)
 
 
-def _checkpoint(run: Run, seq: int) -> Checkpoint:
+def _checkpoint(run: Run, seq: int) -> Saved:
     checkpoint = records.checkpoint_at(run, seq)
     if checkpoint is None:
         raise NotFound(f"The run had no checkpoint at event {seq}.")

@@ -3,12 +3,11 @@
 from django.contrib import auth
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from core import audit, identities
-from runs.console.access import RETURN_COOKIE
+from runs.console.access import RETURN_COOKIE, local_path
 
 
 @require_safe
@@ -27,9 +26,7 @@ def sign_in(request: HttpRequest, secret: str) -> HttpResponse:
         auth.login(request, operator)
         for member in operator.memberships.all():
             audit.record(member, "signed_in", "signed in")
-        wanted = request.COOKIES.get(RETURN_COOKIE, "")
-        local = wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None)
-        response = redirect(wanted if local else "queue")
+        response = redirect(local_path(request.COOKIES.get(RETURN_COOKIE, "")))
         response.delete_cookie(RETURN_COOKIE)
         return response
     return render(request, "signin/help.html", {"spent": True}, status=410)

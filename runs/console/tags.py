@@ -79,7 +79,7 @@ def when(moment: datetime | None) -> str:
     else:
         relative = "just now" if -ahead < JUST_NOW else f"{spoken(-ahead)} ago"
     return format_html(
-        '<time datetime="{}" title="{}">{}<span class="clock"> ({})</span></time>',
+        '<time datetime="{}" title="{}">{} <span class="clock">{}</span></time>',
         moment.isoformat(timespec="seconds"),
         f"{moment:%Y-%m-%d %H:%M:%S} UTC",
         relative,

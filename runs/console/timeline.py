@@ -16,7 +16,6 @@ _ENDINGS = {
     Interruption.APPROVAL: "asked for approval",
     Interruption.SUSPENDED: "began to wait",
     Interruption.REPLANNED: "had to replan",
-    Interruption.ABANDONED: "was abandoned",
 }
 _SHAPES = {
     Kind.STEP: "step",
@@ -55,6 +54,9 @@ def stretches(events: Sequence[Event], until: datetime) -> list[Stretch]:
     drawn = [_opening(events, until)] if events and events[0].kind != Kind.STARTED else []
     sends: dict[tuple[str, int], Mark] = {}
     for event in events:
+        # No gap follows a run that was abandoned while it ran.
+        if event.data.get("why") == Interruption.ABANDONED:
+            continue
         if event.kind in (Kind.CLAIMED, Kind.INTERRUPTED):
             if drawn:
                 drawn[-1].ended_at, drawn[-1].ending = event.at, _ENDINGS.get(event.data.get("why", ""), "")

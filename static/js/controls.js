@@ -76,6 +76,10 @@ document.addEventListener("click", async ({ target }) => {
   setTimeout(() => (button.firstChild.data = "Copy"), 2000);
 });
 
+// On a phone the navigation scrolls sideways.
+const here = document.querySelector(".side nav [aria-current]");
+here?.parentNode.scrollTo(here.offsetLeft - innerWidth / 2, 0);
+
 document.addEventListener("morphed", countSelected);
 addEventListener("pageshow", countSelected);
 if (keysOn) keysOn.checked = localStorage.getItem("keys") !== "off";

@@ -23,6 +23,8 @@ function morph(old, fresh) {
   let place = old.firstChild;
   for (const [kept, child] of pairs) {
     if (kept) morph(kept, child);
+    // Text moves out of an element's way, because moving the element would close its dialogs.
+    while (kept instanceof Element && !(place instanceof Element)) place = place.nextSibling;
     if (kept && kept === place) place = place.nextSibling;
     else old.insertBefore(kept ?? child, place);
   }
@@ -39,7 +41,7 @@ function localise(root) {
     const moment = new Date(clock.parentNode.dateTime);
     const today = moment.toDateString() === new Date().toDateString();
     const day = today ? {} : { month: "short", day: "numeric" };
-    clock.textContent = ` (${moment.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" })})`;
+    clock.textContent = moment.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
   }
 }
 
@@ -68,6 +70,8 @@ function closeDialogs() {
   document.querySelectorAll(":popover-open").forEach((dialog) => dialog.hidePopover());
 }
 
+const statusOf = (page) => page.querySelector("#summary .status")?.textContent;
+
 htmx.defineExtension("morph", {
   handleSwap(style, page, fragment) {
     const fresh = fragment.querySelector("#page");
@@ -76,12 +80,15 @@ htmx.defineExtension("morph", {
     const notices = [...fresh.querySelectorAll("#notices > *")];
     if (fresh.querySelector("[data-news]")) newsAt = performance.now();
     localise(fresh);
+    const moved = statusOf(page) !== statusOf(fresh);
     morph(page, fresh);
     document.querySelector("[data-passing]")?.remove();
     if (notices.length) announce(notices);
     if (document.activeElement !== focused) {
       (focused.isConnected ? focused : document.getElementById("main")).focus({ preventScroll: true });
     }
+    // On a phone the buttons are far below the sentence that says what became of the run.
+    if (moved && notices.some((notice) => notice.matches(".good"))) scrollTo(0, 0);
     document.dispatchEvent(new Event("morphed"));
     return [page];
   },
@@ -116,7 +123,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
     complain(`${reason} What you typed is still here.`, { passing: isRefresh(event) });
   } else if (!isRefresh(event)) {
     announce([]);
-    const keeps = requestConfig.triggeringEvent?.submitter?.hasAttribute("data-keeps-note");
+    const keeps = requestConfig.triggeringEvent?.submitter?.hasAttribute("data-keeps-input");
     if (xhr.status < 400 && !keeps) requestConfig.elt.closest("form")?.reset();
   }
 });
@@ -125,10 +132,13 @@ for (const name of ["htmx:sendError", "htmx:timeout"]) {
   document.addEventListener(name, (event) => {
     const passing = isRefresh(event);
     if (!passing) closeDialogs();
-    const outcome = passing ? "this page may be out of date" : "your press may not have arrived. Pressing again is safe";
+    const outcome = passing ? "this page may be out of date" : "your press may not have arrived. A second press cannot decide twice";
     complain(`The connection is lost, so ${outcome}. What you typed is still here.`, { passing });
   });
 }
+
+// A decision's button puts the next one under the pointer, where half a double click must not press it.
+document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("#panel button, #cleanup button") && event.preventDefault(), true);
 
 // A button that leads to another page must not be taken over by its form's hx-post.
 document.addEventListener("submit", (event) => event.submitter?.hasAttribute("data-leaves") && event.stopPropagation(), true);

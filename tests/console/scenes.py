@@ -5,7 +5,7 @@ EDITED = ORDER | {"total": 90, "address": "7 Mill Lane", "seen": 2}
 WORKER = {"holder": "worker-3:4182", "version": "2.4.1", "entry": "shop.support"}
 
 
-def unknown(agent, clock, key="ticket-1", *, name="email", settle=True, start=None, **effect):
+def unknown(agent, clock, key="ticket-1", *, name="email", start=None, **effect):
     """Refunded, and then lost while emailing."""
     run = agent.start(key, **{"title": "Order A1 arrived damaged", **WORKER, **(start or {})})
     run.post("steps", key="plan", result="refund").ok  # noqa: B018
@@ -20,8 +20,7 @@ def unknown(agent, clock, key="ticket-1", *, name="email", settle=True, start=No
     }
     run.effect = run.send(name, outcome="unknown", **details | effect)
     run.release()
-    if settle:
-        clock.sweep_after(61)
+    clock.wait(61)
     return run
 
 
@@ -97,7 +96,7 @@ def everything(agent, operator, clock, tag=""):
         "stopped": stopped(agent, operator, f"ticket-6{tag}"),
         "abandoned": abandoned(agent, operator, f"ticket-7{tag}"),
         "completed": completed(agent, f"ticket-8{tag}"),
-        "settling": unknown(agent, clock, f"ticket-9{tag}", settle=False, request={"password": "hunter2"}),
+        "settling": unknown(agent, clock, f"ticket-9{tag}", request={"password": "x"}, settle_seconds=900),
         "unchecked": agent.start(f"ticket-10{tag}", **WORKER),
         "running": agent.start(f"ticket-11{tag}", lease_seconds=3600, **WORKER),
     }
