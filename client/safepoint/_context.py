@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from safepoint._errors import UsageError
+from safepoint._errors import Halt, UsageError
 from safepoint._records import Effect
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def watched(name: str) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        if not isinstance(error, Exception):
+        if not isinstance(error, Exception | Halt):
             watchers = ()
         raise
     finally:
