@@ -56,16 +56,13 @@ class BlobSerializer(Strict):
         return Blob(**attrs)
 
 
-class ChannelInput(Strict):
+class ChannelValueInput(Strict):
     name = Text(KEY_CHARS)
     version = Name()
     value = BlobSerializer(required=False, help_text="Left out if this version is stored already.")
 
     def validate(self, attrs: dict[str, Any]) -> Channel:
         return Channel(**attrs)
-
-    class Meta:
-        ref_name = "ThreadChannelInput"
 
 
 class WriteInput(Strict):
@@ -98,7 +95,7 @@ class ThreadCheckpointInput(PlaceInput):
     invocation = Name(required=False, help_text="LangGraph's own run_id.")
     body = BlobSerializer()
     metadata = BlobSerializer()
-    channels = several(ChannelInput(), MAX_CHANNELS, required=False)
+    channels = several(ChannelValueInput(), MAX_CHANNELS, required=False)
     deltas = several(Text(KEY_CHARS), MAX_CHANNELS, required=False)
 
 

@@ -12,6 +12,7 @@ from runs.console import (
     run_list,
     run_page,
     signin,
+    threads,
 )
 
 urlpatterns = [
@@ -38,6 +39,9 @@ urlpatterns = [
     path("channels", channels.show, name="channels"),
     path("channels/<uuid:channel_id>/try", channels.try_out, name="try-channel"),
     path("channels/<uuid:channel_id>/remove", channels.remove, name="remove-channel"),
+    path("threads", threads.index, name="threads"),
+    path("threads/<uuid:thread_id>", threads.show, name="thread"),
+    path("threads/<uuid:thread_id>/erase", threads.erase, name="erase-thread"),
     path("runs", run_list.runs, name="runs"),
     path("runs/<uuid:run_id>", run_page.show, name="run"),
     path("runs/<uuid:run_id>/history", run_page.history, name="history"),

@@ -1,0 +1,151 @@
+"""Runs a graph inside a run, to its end, however often the run is interrupted."""
+
+from collections import defaultdict
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.errors import is_invalid_resume
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from safepoint import _context, _options
+from safepoint._api import Request
+from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
+from safepoint._errors import DecodeError, UsageError
+from safepoint._options import Key
+from safepoint._run import AsyncRun, Run
+from safepoint.langgraph import _guards, _questions
+from safepoint.langgraph._turns import Turn
+
+Graph = Pregel[Any, Any, Any, Any]
+
+_INTERRUPT = "__interrupt__"
+
+
+def invoke(
+    run: Run,
+    graph: Graph,
+    input: Any,
+    config: RunnableConfig | None = None,
+    *,
+    key: Key | None = None,
+    context: Any = None,
+) -> Any:
+    """Give `input` to the graph once, continue it if it was cut short, or return its output again.
+
+    The thread is the config's `thread_id`, or else the run's key. Each further call on one thread in one run
+    needs its own `key`. An `interrupt()` becomes a question, and halts the run until it has an answer.
+    """
+    return drive(_invoke(BLOCKING, run, graph, input, config or {}, key, context))
+
+
+async def ainvoke(
+    run: AsyncRun,
+    graph: Graph,
+    input: Any,
+    config: RunnableConfig | None = None,
+    *,
+    key: Key | None = None,
+    context: Any = None,
+) -> Any:
+    """As `invoke`, awaited."""
+    return await _invoke(AWAITING, run, graph, input, config or {}, key, context)
+
+
+async def _invoke(
+    io: Driver,
+    run: Run | AsyncRun,
+    graph: Graph,
+    input: Any,
+    config: RunnableConfig,
+    key: Key | None,
+    context: Any,
+) -> Any:
+    saver = _checked_saver(run, graph, input, config)
+    session = run._session
+    session.require_live()
+    settings = (graph.config or {}).get("configurable", {}) | config.get("configurable", {})
+    thread = _options.key_text("A thread_id", settings.get("thread_id", run.key))
+    name = thread if key is None else _options.key_text("key", key)
+    step = _options.key_text("The key, with its prefix,", f"langgraph:{name}")
+    if not session.take("step", step):
+        raise UsageError(f"A graph was already invoked as {name!r} in this run. Give each call its own key=.")
+    try:
+        if ended := session.steps.get(step):
+            return await _stored_output(io, graph, ended)
+        plan = (await session.ask(io, Request(f"/runs/{run.id}/plan")))["replans"] if run.epoch > 1 else 0
+        turn = Turn(session, io, saver, thread, step, plan)
+        output = await _play(turn, run, graph, input, config, context)
+        last = await turn.load()
+        ended = {"thread": thread, "checkpoint": last and last.checkpoint["id"], "plan": plan}
+        await session.ask(io, session.request("steps", {"key": step, "result": ended}))
+        session.steps[step] = ended
+    except BaseException:
+        session.give_back("step", step)
+        raise
+    return output
+
+
+async def _play(
+    turn: Turn, run: Run | AsyncRun, graph: Graph, input: Any, config: RunnableConfig, context: Any
+) -> Any:
+    io, start = turn.io, await turn.start()
+    saver = _guards.guarded(turn.saver, turn.session, turn.mark(start.base))
+    graph = graph.copy({"checkpointer": saver}).with_config(callbacks=[_guards.HaltWatcher(turn.session)])
+
+    async def advance(given: Any, checkpoint_id: str | None = None) -> Any:
+        settings = config.get("configurable", {}) | turn.config(checkpoint_id)["configurable"]
+        call: Any = graph.invoke if io.blocks else graph.ainvoke
+        # Only with sync durability is a model's reply saved before its tools run.
+        output = call(given, config | {"configurable": settings}, context=context, durability="sync")
+        return output if io.blocks else await output
+
+    async def ask(key: str, question: str, choices: list[str] | None) -> Any:
+        return await io.resolve(run.ask(f"langgraph:{key}", question, choices))
+
+    # A saved interrupt may have had its answer already, and LangGraph would give a repeat of that answer to
+    # the node's next question. So a resumed graph first runs on until it says what it is waiting for.
+    if start.has_begun:
+        output = await advance(None)
+    else:
+        output = await advance(input, start.base if start.forks else None)
+    refusals: dict[str, list[str]] = defaultdict(list)
+    while isinstance(output, dict) and output.get(_INTERRUPT):
+        interrupt = output[_INTERRUPT][0]
+        answer = await _questions.answer(ask, interrupt, refusals[interrupt.id])
+        try:
+            output = await advance(Command(resume={interrupt.id: answer}))
+        except Exception as error:
+            if not is_invalid_resume(error):
+                raise
+            refusals[interrupt.id].append(str(error))
+    return output
+
+
+async def _stored_output(io: Driver, graph: Graph, ended: dict[str, Any]) -> Any:
+    config: RunnableConfig = {
+        "configurable": {"thread_id": ended["thread"], "checkpoint_id": ended["checkpoint"]}
+    }
+    state = graph.get_state(config) if io.blocks else await graph.aget_state(config)
+    if state.metadata is None:
+        raise DecodeError(f"The graph had finished, but thread {ended['thread']!r} no longer has its output.")
+    if isinstance(graph.output_channels, str):
+        return state.values
+    return {name: value for name, value in state.values.items() if name in graph.output_channels}
+
+
+def _checked_saver(run: object, graph: Graph, input: Any, config: RunnableConfig) -> BaseCheckpointSaver[Any]:
+    if not isinstance(run, Run | AsyncRun) or run._session is not _context.here().session:
+        raise UsageError("The first argument must be the run that this code is in.")
+    if not isinstance(graph, Pregel) or not isinstance(graph.checkpointer, BaseCheckpointSaver):
+        raise UsageError("The graph must be compiled with a checkpointer, such as SafepointSaver().")
+    if input is None or (isinstance(input, Command) and input.resume is not None):
+        raise UsageError("Pass the graph's input every time. When to resume it is worked out for you.")
+    if config.get("configurable", {}).keys() & {"checkpoint_id", "checkpoint_map"}:
+        raise UsageError("The config cannot name a checkpoint: a run goes on from its thread's latest.")
+    # A resumed graph passes a breakpoint, and nothing shows whether it had stopped there or crashed.
+    for each in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
+        if getattr(each, "interrupt_before_nodes", ()) or getattr(each, "interrupt_after_nodes", ()):
+            raise UsageError("Nobody is asked at interrupt_before or interrupt_after. Call interrupt().")
+    return graph.checkpointer
