@@ -38,13 +38,16 @@ class AgentDeclaration:
 
     async def call(self, io: Driver, key: object, arguments: Arguments) -> Any:
         """Start the run, resume it, or return its stored result."""
-        body = self._body(key) | present(
+        body = self._body(key) | self.describe(arguments)
+        claim = Claim((self.client or default_client())._api, body, self.wait_seconds)
+        return await self._finish(io, claim, arguments)
+
+    def describe(self, arguments: Arguments) -> Json:
+        return present(
             input=self.function.store(arguments),
             title=_options.title(fill(self.title, arguments)),
             labels=self._labels(arguments),
         )
-        claim = Claim((self.client or default_client())._api, body, self.wait_seconds)
-        return await self._finish(io, claim, arguments)
 
     async def restart(self, io: Driver, client: Client, key: str) -> Any:
         """Resume a ready run with the arguments that it was first given."""
@@ -175,4 +178,5 @@ def _wrap(declaration: AgentDeclaration) -> Any:
     name = "run_key_" if "run_key" in parameters else "run_key"
     first = inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY, annotation=Key)
     wrapper.__signature__ = function.signature.replace(parameters=[first, *parameters.values()])
+    wrapper._safepoint_agent = declaration
     return wrapper

@@ -3,10 +3,12 @@
 import functools
 import os
 import socket
+from collections.abc import Callable, Mapping
 from typing import Any, Self, Unpack
+from uuid import UUID
 
-from safepoint import _options
-from safepoint._api import Api, Json, post, present
+from safepoint import _options, _runs_api
+from safepoint._api import Api, Json, post, present, refusal
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
 from safepoint._encoding import encode
 from safepoint._errors import UsageError
@@ -63,6 +65,7 @@ class Client:
         version: str | None = None,
         holder: str | None = None,
         labels: Labels | None = None,
+        parent_id: str | UUID | None = None,
         wait_seconds: float | None = None,
         **policy: Unpack[Policy],
     ) -> RunBlock:
@@ -74,8 +77,51 @@ class Client:
             title=_options.title(title),
             input=encode(input, "the run's input"),
             labels=_options.labels(labels),
+            parent_id=_options.run_id("parent_id", parent_id),
         )
         return RunBlock(Claim(self._api, body, _options.seconds("wait_seconds", wait_seconds, least=0)))
+
+    def start(
+        self,
+        entry: str | Callable[..., Any],
+        key: Key,
+        input: Mapping[str, Any] | None = None,
+        *,
+        title: str | None = None,
+        labels: Labels | None = None,
+        parent_id: str | UUID | None = None,
+        **policy: Unpack[Policy],
+    ) -> str:
+        """Leave a run for a worker, and return its id. If `key` has a run already, that one stands.
+
+        `entry` is an agent function or its name, and `input` holds its arguments by name.
+        """
+        return drive(self._start(BLOCKING, _start_body(entry, key, input, title, labels, parent_id, policy)))
+
+    async def astart(
+        self,
+        entry: str | Callable[..., Any],
+        key: Key,
+        input: Mapping[str, Any] | None = None,
+        *,
+        title: str | None = None,
+        labels: Labels | None = None,
+        parent_id: str | UUID | None = None,
+        **policy: Unpack[Policy],
+    ) -> str:
+        """As `start`, awaited."""
+        return await self._start(AWAITING, _start_body(entry, key, input, title, labels, parent_id, policy))
+
+    def send_signal(self, run: Key, signal: str, value: Any = None, *, key: Key | None = None) -> None:
+        """End one `wait_for(signal)`, now or later, of the run with this key or id.
+
+        `key` is the sender's own id for the signal: a second one with the same key is ignored.
+        """
+        drive(self._send_signal(BLOCKING, run, signal, value, key))
+
+    async def asend_signal(self, run: Key, signal: str, value: Any = None, *, key: Key | None = None) -> None:
+        """As `send_signal`, awaited."""
+        await self._send_signal(AWAITING, run, signal, value, key)
 
     def report_change(self, resource: str, note: str | None = None) -> None:
         """Say that something such as `order:1234` has changed, so that runs which rely on it are stopped."""
@@ -87,6 +133,45 @@ class Client:
 
     async def _report_change(self, io: Driver, resource: str, note: str | None) -> None:
         await self._api.send(io, post("/changes", present(resource=resource, note=note), once=True))
+
+    async def _start(self, io: Driver, body: Json) -> str:
+        reply = await _runs_api.create(self._api, io, "/runs", body)
+        if reply.conflict:
+            raise refusal(reply.body)
+        return str(reply.body["id"])
+
+    async def _send_signal(self, io: Driver, run: Key, signal: str, value: Any, key: Key | None) -> None:
+        body = present(
+            name=_options.signal(signal),
+            value=encode(value, f"the value of the signal {signal!r}"),
+            key=None if key is None else _options.key_text("A signal's key", key),
+        )
+        found = await _runs_api.find(self._api, io, _options.key_text("A run's key or id", run))
+        reply = await self._api.send(io, post(f"/runs/{found['id']}/signals", body, once=True))
+        if reply.conflict:
+            raise refusal(reply.body)
+
+
+def _start_body(
+    entry: object, key: Key, input: object, title: object, labels: object, parent_id: object, policy: Policy
+) -> Json:
+    arguments = {} if input is None else input
+    if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
+        raise UsageError(f"input must be a dict of arguments by name, not {type(input).__name__}.")
+    if declared := getattr(entry, "_safepoint_agent", None):
+        body: Json = declared.describe(declared.function.bind((), arguments))
+        body |= {"entry": declared.function.name, "policy": declared.policy}
+    elif isinstance(entry, str):
+        body = {"entry": entry, "input": encode(dict(arguments), "the run's input"), "policy": {}}
+    else:
+        raise UsageError(f"entry must be a @safepoint.agent function, or its name, not {entry!r}.")
+    return body | present(
+        key=_options.key_text("A run's key", key),
+        title=_options.title(title),
+        labels=_options.labels(labels),
+        parent_id=_options.run_id("parent_id", parent_id),
+        policy=body["policy"] | _options.policy(policy),
+    )
 
 
 def claim_body(key: object, version: str | None, holder: str | None, policy: Json) -> Json:

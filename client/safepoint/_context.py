@@ -26,6 +26,9 @@ _place: ContextVar[Place] = ContextVar("safepoint.place")
 # One list for each `watching` block that the code is in.
 _watchers: ContextVar[tuple[list[str], ...]] = ContextVar("safepoint.watchers", default=())
 
+# The runs whose steps the code is inside.
+_steps: ContextVar[tuple["Session", ...]] = ContextVar("safepoint.steps", default=())
+
 
 def here() -> Place:
     return _place.get(None) or Place()
@@ -45,6 +48,19 @@ def inside(place: Place) -> Iterator[None]:
         # A task that was started in here keeps this place, and may outlive the effect.
         place.effect = None
         _place.set(previous)
+
+
+@contextmanager
+def in_step(session: "Session") -> Iterator[None]:
+    token = _steps.set((*_steps.get(), session))
+    try:
+        yield
+    finally:
+        _steps.reset(token)
+
+
+def is_in_step(session: "Session") -> bool:
+    return session in _steps.get()
 
 
 @contextmanager

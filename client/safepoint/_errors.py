@@ -1,5 +1,6 @@
 """Everything that the client raises."""
 
+from datetime import datetime
 from typing import Any
 
 MAX_ERROR_CHARACTERS = 4000
@@ -75,9 +76,21 @@ class Busy(Halted):
 
 
 class Suspended(Halted):
-    """The run is waiting for a time or a signal."""
+    """The run is waiting until `wake_at`, or for `signal`, or for whichever comes first."""
 
     retryable = True
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        url: str | None = None,
+        wake_at: datetime | None = None,
+        signal: str | None = None,
+    ) -> None:
+        super().__init__(message, url=url)
+        self.wake_at = wake_at
+        self.signal = signal
 
 
 class LeaseLost(Halted):

@@ -1,5 +1,7 @@
 """Turns what the server says about a run into the reason why it cannot go on."""
 
+from datetime import datetime
+
 from safepoint._api import Json, Reply
 from safepoint._decoding import decode
 from safepoint._errors import Abandoned, DecodeError, Finished, Halted, Held, LeaseLost, Replanned, Suspended
@@ -29,10 +31,20 @@ def halt_for(reply: Reply) -> Halted | None:
         case "abandoned":
             return Abandoned(f"{subject} was abandoned. See {url}", url=url)
         case "suspended":
-            return Suspended(f"{subject} is suspended.", url=url)
+            return _suspended(subject, run, reply.body.get("wait") or {})
         case "replanned":
             return Replanned(f"{subject} must plan again, because a premise changed.", url=url)
     return LeaseLost(f"{subject} is no longer this process's to write to: its lease has ended.", url=url)
+
+
+def _suspended(subject: str, run: Json, wait: Json) -> Suspended:
+    signal = wait.get("signal") or None
+    wake_at = datetime.fromisoformat(run["wake_at"]) if run.get("wake_at") else None
+    ends = [f"the signal {signal!r}"] if signal else []
+    if wake_at:
+        ends.append(f"{wake_at:%Y-%m-%d %H:%M:%S %Z}")
+    message = f"{subject} is suspended until {' or '.join(ends) or 'a signal'}."
+    return Suspended(message, url=run.get("url"), wake_at=wake_at, signal=signal)
 
 
 def _finished(run: Json) -> Finished:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from safepoint import _context, _registry, _sending, _shutdown
+from safepoint import _context, _registry, _runs_api, _sending, _shutdown
 from safepoint._api import Api, Json, post
 from safepoint._drivers import Driver
 from safepoint._encoding import encode
@@ -69,9 +69,9 @@ class Claim:
         key = self.body["key"]
         waiter = Waiter(self.api, io, key, self.wait_seconds)
         body = self.body | {"effects": sorted(_registry.effects)}
-        request = post("/runs/claim", body | {"recheck": True}, once=True)
         retry_seconds = min(self.api.retry_seconds, _ENTRY_RETRY_SECONDS)
-        while (reply := await self.api.send(io, request, retry_seconds=retry_seconds)).conflict:
+        reply = await _runs_api.create(self.api, io, "/runs/claim", body | {"recheck": True}, retry_seconds)
+        while reply.conflict:
             if reason := halt_for(reply):
                 self.halted = reason
                 raise reason
@@ -79,7 +79,7 @@ class Claim:
             if reply.conflict == "run_busy" and not self.waits_for_lease:
                 raise Busy(f"Run {key!r} was taken by another worker.", url=run.get("url"))
             await waiter.clear(reply, run.get("policy", {}).get("lease_seconds", 0))
-            request = post("/runs/claim", body, once=True)
+            reply = await self.api.send(io, post("/runs/claim", body, once=True), retry_seconds=retry_seconds)
         if "epoch" not in reply.body:
             raise self.api.foreign_answer(200)
         return reply.body

@@ -90,6 +90,19 @@ def name(given: object, function: object) -> str:
     return chosen
 
 
+def signal(value: object) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME_CHARACTERS:
+        raise UsageError(f"A signal's name must be 1 to {MAX_NAME_CHARACTERS} characters, not {value!r}.")
+    return value
+
+
+def run_id(option: str, value: object) -> str | None:
+    try:
+        return None if value is None else str(UUID(str(value)))
+    except ValueError:
+        raise UsageError(f"{option} must be a run's id, such as `run.id`, not {value!r}.") from None
+
+
 def key_text(what: str, value: object) -> str:
     """A key, as text. Floats, booleans and None are refused: their text is too easily not the same twice."""
     if isinstance(value, str):

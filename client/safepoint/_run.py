@@ -1,11 +1,11 @@
-"""What an agent holds while it is in a run: steps, checkpoints and the briefing."""
+"""What an agent holds while it is in a run: steps, checkpoints, waits and the briefing."""
 
 import builtins
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from types import TracebackType
 from typing import Any, TypeVar, cast, overload
 
-from safepoint import _hints, _options
+from safepoint import _context, _hints, _options, _waits
 from safepoint._api import Request, present
 from safepoint._decoding import decode
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
@@ -31,6 +31,7 @@ class _BaseRun:
         self.key = session.key
         self.url = session.url
         self.epoch = session.epoch
+        self.parent_id = session.parent_id
         # What a `with` block completes the run with. An agent function returns its result instead.
         self.result: Any = None
 
@@ -40,6 +41,7 @@ class _BaseRun:
     @property
     def state(self) -> Any:
         """The latest checkpoint, or None."""
+        self._session.skips_code = True
         if self._state is _UNREAD:
             self._state = decode(self._session.state, what="the checkpoint")
         return self._state
@@ -47,10 +49,12 @@ class _BaseRun:
     @property
     def position(self) -> Any:
         """The position that was saved with the latest checkpoint, or None."""
+        self._session.skips_code = True
         return decode(self._session.position, what="the checkpoint's position")
 
     def state_as(self, type: builtins.type[T]) -> T | None:
         """The latest checkpoint, rebuilt as a dataclass or a pydantic model; or None if there is none."""
+        self._session.skips_code = True
         stored = self._session.state
         return None if stored is None else cast(T, decode(stored, type, "the checkpoint"))
 
@@ -64,7 +68,8 @@ class _BaseRun:
             raise UsageError(f"Step {key!r} was already taken in this run. Give each step its own key.")
         if key not in session.steps:
             try:
-                result = encode(await io.resolve(function()), f"the result of step {key!r}")
+                with _context.in_step(session):
+                    result = encode(await io.resolve(function()), f"the result of step {key!r}")
                 request = session.request("steps", {"key": key, "result": result})
                 session.steps[key] = (await session.ask(io, request))["result"]
             except BaseException:
@@ -106,6 +111,23 @@ class Run(_BaseRun):
         """Plain text for a model: what is done, what is owed, what changed and what people said."""
         return drive(self._briefing(BLOCKING))
 
+    def sleep(self, key: Key, seconds: float) -> None:
+        """Suspend the run, and free the process, until `seconds` after the first call with this key."""
+        drive(_waits.sleep(self._session, BLOCKING, key, seconds))
+
+    def wait_for(
+        self, signal: str, *, key: Key | None = None, timeout_seconds: float | None = None, type: Any = None
+    ) -> Any:
+        """Suspend the run until the signal comes, and return its value; or raise TimeoutError.
+
+        Each call takes the next signal of that name. Code that goes on from a checkpoint must give a `key`.
+        """
+        return drive(_waits.wait_for(self._session, BLOCKING, signal, key, timeout_seconds, type))
+
+    def ask(self, key: Key, question: str, choices: Sequence[str] | None = None) -> Any:
+        """Hold the run until a person answers. Approving answers True, and refusing answers False."""
+        return drive(_waits.ask(self._session, BLOCKING, key, question, choices))
+
 
 class AsyncRun(_BaseRun):
     """A `Run` whose calls are awaited."""
@@ -125,6 +147,20 @@ class AsyncRun(_BaseRun):
     async def briefing(self) -> str:
         """Plain text for a model: what is done, what is owed, what changed and what people said."""
         return await self._briefing(AWAITING)
+
+    async def sleep(self, key: Key, seconds: float) -> None:
+        """As `Run.sleep`."""
+        await _waits.sleep(self._session, AWAITING, key, seconds)
+
+    async def wait_for(
+        self, signal: str, *, key: Key | None = None, timeout_seconds: float | None = None, type: Any = None
+    ) -> Any:
+        """As `Run.wait_for`."""
+        return await _waits.wait_for(self._session, AWAITING, signal, key, timeout_seconds, type)
+
+    async def ask(self, key: Key, question: str, choices: Sequence[str] | None = None) -> Any:
+        """As `Run.ask`."""
+        return await _waits.ask(self._session, AWAITING, key, question, choices)
 
 
 class RunBlock:

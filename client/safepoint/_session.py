@@ -9,7 +9,16 @@ from typing import Any, NoReturn
 
 from safepoint._api import Api, Json, Reply, Request, post, present, refusal
 from safepoint._drivers import BLOCKING, Driver, drive, in_thread
-from safepoint._errors import ApiError, Halt, Halted, LeaseLost, SafepointError, Unavailable, UsageError
+from safepoint._errors import (
+    ApiError,
+    Halt,
+    Halted,
+    LeaseLost,
+    SafepointError,
+    Suspended,
+    Unavailable,
+    UsageError,
+)
 from safepoint._halts import halt_for
 from safepoint._turns import Turns
 
@@ -27,6 +36,7 @@ class Session:
         self.id: str = run["id"]
         self.key: str = run["key"]
         self.url: str = run["url"]
+        self.parent_id: str | None = run.get("parent_id")
         self.epoch: int = claimed["epoch"]
         self.lease_seconds: float = run["policy"]["lease_seconds"]
         self.input = claimed.get("input")
@@ -36,6 +46,8 @@ class Session:
         self.premises = {(p["name"], *p["key"]): p["value"] for p in claimed["premises"]}
         self.effect_ids: dict[tuple[str, ...], str] = {}
         self.turns = Turns()
+        # Whether a resumed run may leave out code that has run before, as it does after reading a checkpoint.
+        self.skips_code = False
         self.halted: Halted | None = None
         self._pid = os.getpid()
         self._closed = False
@@ -60,7 +72,8 @@ class Session:
         """Make every later call halt. Return the reason that stands."""
         with self._changed:
             # A heartbeat can hear that the lease has ended before the call that ended it hears why.
-            if self.halted is None or (type(self.halted) is LeaseLost and not self._closed):
+            is_vague = type(self.halted) is LeaseLost or type(self.halted) is type(reason) is Suspended
+            if self.halted is None or (is_vague and not self._closed):
                 reason.url = reason.url or self.url
                 self.halted = reason
             self._silent.set()

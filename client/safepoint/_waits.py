@@ -1,0 +1,72 @@
+"""Sleeping, waiting for a signal and asking a person. Each returns what is stored, or halts the run."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from safepoint import _context, _options, _sending
+from safepoint._api import Json, present
+from safepoint._decoding import decode
+from safepoint._drivers import Driver
+from safepoint._errors import UsageError
+from safepoint._options import Key
+from safepoint._session import Session
+from safepoint._waiting import Waiter
+
+
+async def sleep(session: Session, io: Driver, key: Key, seconds: float) -> None:
+    if _options.seconds("seconds", seconds, least=0) is None:
+        raise UsageError("seconds must be a number of seconds, 0 or more, not None.")
+    await _wait(session, io, "sleep", key, {"kind": "sleep", "seconds": seconds})
+
+
+async def wait_for(
+    session: Session, io: Driver, signal: str, key: Key | None, timeout_seconds: float | None, hint: Any
+) -> Any:
+    signal = _options.signal(signal)
+    seconds = _options.seconds("timeout_seconds", timeout_seconds, least=0)
+    what = f"wait for {signal!r}"
+    wait = await _wait(session, io, what, key, present(kind="signal", signal=signal, seconds=seconds))
+    if wait["timed_out"]:
+        raise TimeoutError(f"The signal {signal!r} did not come in time.")
+    return decode(wait["value"], Any if hint is None else hint, f"the value of the signal {signal!r}")
+
+
+async def ask(session: Session, io: Driver, key: Key, question: str, choices: Sequence[str] | None) -> Any:
+    if not _options.text("question", question):
+        raise UsageError("A question needs some text.")
+    offered = None if choices is None else _options.names("choices", choices)
+    body = present(kind="question", question=question, choices=offered)
+    return decode((await _wait(session, io, "question", key, body))["value"], what=f"the answer to {key!r}")
+
+
+def _number(session: Session, what: str) -> str:
+    """A count names a wait only if every claim makes the same calls. Otherwise a signal would count twice."""
+    if session.skips_code or _context.is_in_step(session):
+        raise UsageError(
+            f"The {what} needs a key=, such as a round's number. It is in a step, or in code that goes on "
+            "from a checkpoint, so a resumed run could not tell it from an earlier wait."
+        )
+    return next(f"#{number}" for number in itertools.count(1) if session.take(what, f"#{number}"))
+
+
+async def _wait(session: Session, io: Driver, what: str, key: Key | None, body: Json) -> Json:
+    session.require_live()
+    place = _context.here()
+    if place.effect or place.reading:
+        raise UsageError(f"A {what} cannot be inside an effect, a verify or a premise. Put it before.")
+    if key is None and body["kind"] == "signal":
+        key = _number(session, what)
+    elif not session.take(what, key := _options.key_text(f"The key of a {what}", key)):
+        raise UsageError(f"This run already had the {what} with the key {key!r}. Give each its own key.")
+    try:
+        # Effects that other tasks have begun end first, since a wait ends the lease.
+        async with session.turns.take(io, f"The {what}", shared=False):
+            waiter = Waiter(session.api, io, session.key, session.wait_seconds)
+            request = session.request("waits", body | {"key": key})
+            while (reply := await session.send(io, request)).conflict:
+                await _sending.clear(session, io, waiter, reply)
+            return reply.body
+    except BaseException:
+        session.give_back(what, key)
+        raise
