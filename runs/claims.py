@@ -9,7 +9,7 @@ from core.transactions import write_transaction
 from effects import checks, premises
 from effects.models import Effect, Premise
 from effects.words import CheckBy
-from runs import checkpoints, findings, passage
+from runs import checkpoints, findings, passage, permissions
 from runs.assessment import Assessment, catch_up, reassess
 from runs.case import Case, open_case
 from runs.dossier import gather
@@ -53,6 +53,7 @@ def claim_run(agent: Agent, claim: Claim) -> Grant:
         assessment = reassess(case, Ask.CLAIM)
         _require_clear(case, assessment)
         _take(case, claim)
+        permissions.note_profile(run, agent)
         return Grant(
             run=run,
             checkpoint=checkpoints.at(run),

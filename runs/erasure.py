@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from core.errors import Conflict
+from core.memory import store as memories
 from core.models import Reply
 from effects import erasure
 from runs import lifecycle, nudges
@@ -71,6 +72,7 @@ def _erase(case: Case, actor: str, *, abandon: bool) -> bool:
         finding.payload = None
         finding.save_changes()
     erase_written_by(run)
+    memories.erase_run(run.id)
     Reply.objects.filter(run_id=run.id).delete()
     run.input = run.result = run.prune_at = None
     run.title, run.error, run.erased_at = "", "", case.now

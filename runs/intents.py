@@ -14,12 +14,13 @@ from effects.models import Effect, Share
 from effects.probes import catalog
 from effects.rules import Move
 from effects.words import CheckKind, EffectState, Scope
-from runs import nudges, passage
+from runs import nudges, passage, permissions
 from runs.case import Case
 from runs.dossier import Dossier, gather
 from runs.gate import Ask, Cause
 from runs.gate.effects import result_missing
 from runs.leases import leased
+from runs.models import Finding
 from runs.words import Closure, Code, Kind
 
 # How many parallel sends can be waiting for their premises to be read again.
@@ -64,7 +65,7 @@ def declare_effect(agent: Agent, run_id: UUID, epoch: int, intent: Intent) -> Or
             return _resend(case, effect, intent)
         if intent.resend:
             return Order(effect, Action.NONE)
-        return _replay_refusal(case, effect) or _send(case, effect, intent)
+        return _replay_refusal(case, effect) or _send(case, agent, effect, intent)
 
 
 def _find_or_draft(case: Case, agent: Agent, intent: Intent) -> Effect:
@@ -148,7 +149,7 @@ def _replay_refusal(case: Case, effect: Effect) -> Order | None:
     return Order(effect, Action.REFUSED, error=last.error)
 
 
-def _send(case: Case, effect: Effect, intent: Intent) -> Order:
+def _send(case: Case, agent: Agent, effect: Effect, intent: Intent) -> Order:
     run = case.run
     catalog.require_usable(run.project_id, CheckKind.EFFECT, intent.check)
     this_send = fingerprint(effect.identity, effect.attempt_count, run.epoch)
@@ -159,6 +160,8 @@ def _send(case: Case, effect: Effect, intent: Intent) -> Order:
     passage.require_checked(case, passage.blocking_checks(assessment))
     passage.require_settled(case, assessment)
     ledger.describe(effect, intent, run_id=run.id, seq=run.seq + 1)
+    if refused := permissions.screen(case, assessment.dossier, agent, effect):
+        return _refused_by_person(case, effect, refused)
     if intent.needs_approval and (refusal := _seek_approval(case, assessment.dossier, effect, intent)):
         return refusal
     _start(case, effect, resend=False)
@@ -175,6 +178,10 @@ def _seek_approval(case: Case, dossier: Dossier, effect: Effect, intent: Intent)
         passage.hold(case, cause, intent.request)
     if decision.closure == Closure.APPROVED:
         return None
+    return _refused_by_person(case, effect, decision)
+
+
+def _refused_by_person(case: Case, effect: Effect, decision: Finding) -> Order:
     case.record(Kind.EFFECT_REFUSED, effect=effect.id, label=effect.label, by=decision.closed_by)
     error = f"Refused by {decision.closed_by}. {printable(decision.note)}".strip()
     return Order(effect, Action.REFUSED, error=error)

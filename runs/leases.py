@@ -6,7 +6,7 @@ from uuid import UUID
 
 from core.models import Agent
 from core.payloads import Payload
-from runs import cleanup, lifecycle, passage, retention
+from runs import cleanup, lifecycle, passage, remembering, retention
 from runs.assessment import catch_up, reassess
 from runs.case import Case, open_case
 from runs.gate import Ask
@@ -48,6 +48,7 @@ def complete(agent: Agent, run_id: UUID, epoch: int, result: Payload | None = No
         passage.require_settled(case, assessment)
         lifecycle.complete(case, result)
         reassess(case)
+        remembering.keep_conclusions(case)
         retention.prune_if_due(case)
         if case.run.undoes_id:
             cleanup.finish_undo(case)

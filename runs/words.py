@@ -23,6 +23,7 @@ class Code(TextChoices):
     EFFECT_MISMATCH = "effect_mismatch"
     EFFECT_DROPPED = "effect_dropped"
     EFFECT_CONTRADICTED = "effect_contradicted"
+    EFFECT_FORBIDDEN = "effect_forbidden"
     RESULT_MISSING = "result_missing"
     PREMISE_CHANGED = "premise_changed"
     PREMISE_UNCHECKED = "premise_unchecked"
@@ -50,6 +51,7 @@ WAIVABLE = frozenset(
     {
         Code.EFFECT_MISMATCH,
         Code.EFFECT_DROPPED,
+        Code.EFFECT_FORBIDDEN,
         Code.RESULT_MISSING,
         Code.VERSION_CHANGED,
         Code.APPROVAL_NEEDED,
@@ -117,6 +119,7 @@ class Kind(TextChoices):
     APPROVED = "approved"
     REFUSED = "refused"
     ANSWERED = "answered"
+    REWOUND = "rewound"
     REVERIFIED = "reverified"
     RESUMED = "resumed"
     HOLD_PLACED = "hold_placed"
@@ -136,6 +139,7 @@ DECISIONS = frozenset(
         Kind.APPROVED,
         Kind.REFUSED,
         Kind.ANSWERED,
+        Kind.REWOUND,
         Kind.RESUMED,
         Kind.ABANDONED,
         Kind.HOLD_PLACED,

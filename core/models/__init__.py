@@ -1,6 +1,8 @@
 from core.models.access import Agent, Membership, Operator, Project, Role, SignInLink, Token
 from core.models.alerts import Channel, ChannelKind, Delivery
 from core.models.audit import AuditEntry
+from core.models.memory import Memory, MemoryKind, MemoryTag
+from core.models.profiles import Profile
 from core.models.service import Pulse, Reply
 
 __all__ = [
@@ -10,7 +12,11 @@ __all__ = [
     "ChannelKind",
     "Delivery",
     "Membership",
+    "Memory",
+    "MemoryKind",
+    "MemoryTag",
     "Operator",
+    "Profile",
     "Project",
     "Pulse",
     "Reply",

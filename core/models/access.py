@@ -27,7 +27,9 @@ class Project(models.Model):
 class Agent(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="agents")
     name = models.CharField(max_length=NAME_CHARS)
+    # Both follow its latest Profile, so that most requests need not read that.
     policy = models.JSONField(default=dict)
+    profile_version = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
     polled_at = models.DateTimeField(null=True)
 

@@ -25,6 +25,7 @@ _SUBJECTS: dict[str, str] = {
     Code.EFFECT_MISMATCH: "{} was asked for again with different values",
     Code.EFFECT_DROPPED: "{} was left out",
     Code.EFFECT_CONTRADICTED: "the outcome of {} is disputed",
+    Code.EFFECT_FORBIDDEN: "{} is not allowed by the agent's profile",
     Code.RESULT_MISSING: "the result of {} is missing",
     Code.PREMISE_CHANGED: "{} has changed",
     Code.PREMISE_UNCHECKED: "{} cannot be checked",

@@ -62,6 +62,7 @@ class RunSerializer(s.Serializer[Any]):
     parent_id = s.UUIDField(allow_null=True)
     entry = Text()
     version = Text()
+    profile_versions = s.ListField(child=s.IntegerField())
     holder = Text()
     labels = Labels()
     policy = s.SerializerMethodField()

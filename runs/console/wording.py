@@ -38,6 +38,12 @@ CAUSES = {
         "Do it by hand if it is still needed, then approve.",
         "The code no longer asks for it. If you approve, the run finishes without it.",
     ),
+    Code.EFFECT_FORBIDDEN: Cause(
+        "Not allowed",
+        "warn",
+        "Refuse it, or have an administrator add it to the agent's profile and then approve.",
+        "Nothing has been sent. If you refuse, the run goes on and is told so.",
+    ),
     Code.RESULT_MISSING: Cause(
         "Missing result",
         "warn",

@@ -48,6 +48,8 @@ class Run(Tracked):
     entry = models.CharField(max_length=300, blank=True)
     version = models.CharField(max_length=200, blank=True)
     declared_effects = DataColumn[list[str]](default=list)
+    # The versions of its agent's profile under which it was claimed, or asked to send.
+    profile_versions = DataColumn[list[int]](default=list)
 
     status = models.CharField(max_length=12, choices=Status)
     epoch = models.PositiveIntegerField(default=0)

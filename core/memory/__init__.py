@@ -1,0 +1,1 @@
+"""Memories: keeping them, and finding them again."""

@@ -1,0 +1,37 @@
+from django.db import models
+from django.utils import timezone
+
+from core.columns import DataColumn, TextColumn
+from core.models.access import NAME_CHARS, Agent
+
+ANY = "*"
+
+
+def _every_effect() -> list[str]:
+    return [ANY]
+
+
+class Profile(models.Model):
+    """One version of who an agent is and what it may do. A row never changes."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="profiles", db_index=False)
+    version = models.PositiveIntegerField()
+
+    identity = TextColumn[str](default="")
+    role = TextColumn[str](default="")
+    effects = DataColumn[list[str]](default=_every_effect)
+    policy = DataColumn[dict[str, object]](default=dict)
+    routines = DataColumn[list[dict[str, str]]](default=list)
+    relations = DataColumn[list[dict[str, str]]](default=list)
+
+    changed_at = models.DateTimeField(default=timezone.now)
+    changed_by = models.CharField(max_length=NAME_CHARS, blank=True)
+    note = TextColumn[str](default="")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["agent", "version"], name="profile_version_once")]
+
+    def allows(self, effect: str) -> bool:
+        return any(
+            effect.startswith(name[:-1]) if name.endswith(ANY) else effect == name for name in self.effects
+        )

@@ -1,0 +1,66 @@
+"""Holds a run that asks for an effect which its agent's profile does not allow."""
+
+from collections.abc import Iterable
+
+from core import profiles
+from core.errors import Conflict
+from core.models import Agent
+from core.text import printable
+from effects.models import Effect
+from effects.words import EffectState
+from runs import passage
+from runs.case import Case
+from runs.dossier import Dossier
+from runs.gate import Cause
+from runs.models import Finding, Run
+from runs.words import Closure, Code
+
+
+def note_profile(run: Run, agent: Agent) -> None:
+    if agent.profile_version and agent.profile_version not in run.profile_versions:
+        run.profile_versions = [*run.profile_versions, agent.profile_version]
+
+
+def screen(case: Case, dossier: Dossier, agent: Agent, effect: Effect) -> Finding | None:
+    """Hold the run unless it may send this. If a person has refused it already, return their refusal.
+
+    The current profile counts, and not the one at the claim: taking a permission away must work at once.
+    """
+    note_profile(case.run, agent)
+    for decided in dossier.decided:
+        # It stands under a wider profile too, because what the run did next rests on it.
+        if (decided.code, decided.effect_id, decided.closure) == (
+            Code.EFFECT_FORBIDDEN,
+            effect.id,
+            Closure.REFUSED,
+        ):
+            return decided
+    if _allowed(case.run, agent, effect):
+        return None
+    effect.save_changes()
+    message = (
+        f"“{effect.title}” was not sent: version {agent.profile_version} of the profile of {agent.name} "
+        f"does not allow the effect {printable(effect.name)}."
+    )
+    passage.hold(case, Cause(Code.EFFECT_FORBIDDEN, message, effect_id=effect.id), effect.request)
+
+
+def admit(case: Case, approved: Iterable[Finding]) -> None:
+    """An approval cannot overrule the profile. Once that allows the effect, the run owes it."""
+    stopped = [finding.effect_id for finding in approved if finding.code == Code.EFFECT_FORBIDDEN]
+    effects = Effect.objects.filter(id__in=stopped, state=EffectState.NOT_APPLIED)
+    for effect in effects:
+        if not _allowed(case.run, case.run.agent, effect):
+            message = (
+                f"The profile of {case.run.agent.name} still does not allow {printable(effect.name)}. "
+                "An administrator must add it first. Otherwise refuse the effect, or abandon the run."
+            )
+            raise Conflict("not_approvable", message, run=case.run)
+    effects.update(owed=True)
+
+
+def _allowed(run: Run, agent: Agent, effect: Effect) -> bool:
+    if profiles.of_agent(agent).allows(effect.name):
+        return True
+    # An operator ordered this one.
+    return run.undoes is not None and effect.name == f"{run.undoes.name}.undo"
