@@ -26,6 +26,7 @@ COMMANDS = {
     "probe": Listed("define the HTTP look-ups with which the server answers checks"),
     "channel": Listed("say where alerts go"),
     "erase": Listed("erase the payloads of runs"),
+    "audit": Listed("rebuild runs from their history, and report any difference"),
     "serve-web": Listed(None, needs="settings"),
     "serve-tasks": Listed(None, needs="settings"),
 }

@@ -11,14 +11,13 @@ from core.text import printable, spoken
 from effects import ledger, premises
 from effects.models import Check, Effect
 from effects.words import EffectState, Witness
-from runs import findings, lifecycle, outcomes, passage, questions
+from runs import findings, lifecycle, outcomes, passage, permissions, questions, replanning
 from runs.assessment import Assessment, catch_up, reassess
 from runs.case import Case, open_case
 from runs.claims import ask_again
 from runs.evidence import Decision, deciding, require_evidence, run_deciding_on
 from runs.gate import Cause
 from runs.models import Finding, Run
-from runs.replanning import replan as replan_run
 from runs.waking import wake_probes
 from runs.words import APPROVABLE, Closure, Code, Interruption, Kind, Status
 
@@ -58,12 +57,13 @@ def approve(
         changed = [p for p in assessment.dossier.premises if p.id in about[Code.PREMISE_CHANGED]]
         if replan and not changed:
             raise Invalid("replan", "Only a changed premise gives something to replan from.")
+        permissions.admit(case, chosen)
         decision.record(case, Kind.APPROVED, codes=[finding.code for finding in chosen], replan=replan)
         for finding in chosen:
             _close(case, finding, Closure.APPROVED, decision)
         questions.answer_plainly(case, chosen, yes=True)
         if replan:
-            replan_run(case, changed)
+            replanning.replan(case, changed)
         else:
             for premise in changed:
                 premises.accept(premise, replan=False)
@@ -77,9 +77,9 @@ def approve(
 
 
 def refuse(run_id: UUID, decision: Decision, which: Sequence[str] | None = None) -> Run:
-    """Turn down effects that wait for approval. The agent is told that they were not applied."""
+    """Turn down effects that wait for approval, or are forbidden. The agent is told of a refusal."""
     with deciding(run_id, decision) as (case, assessment):
-        chosen = _choose(case, assessment, which, {Code.APPROVAL_NEEDED}, "refused")
+        chosen = _choose(case, assessment, which, {Code.APPROVAL_NEEDED, Code.EFFECT_FORBIDDEN}, "refused")
         decision.record(case, Kind.REFUSED, codes=[finding.code for finding in chosen])
         for finding in chosen:
             _close(case, finding, Closure.REFUSED, decision)
@@ -116,6 +116,20 @@ def resume(run_id: UUID, decision: Decision) -> Run:
             if finding.code == Code.OPERATOR_HOLD:
                 _close(case, finding, Closure.RESUMED, decision)
         run.restart_at = case.now
+        return run
+
+
+def rewind(run_id: UUID, decision: Decision, checkpoint_seq: int) -> Run:
+    """Set aside the steps, checkpoints and answers that came after a checkpoint. Effects stay."""
+    with deciding(run_id, decision) as (case, _):
+        run = case.run
+        if run.status != Status.HELD:
+            raise Conflict("not_held", f"The run is {run.status}. Only a held run can be rewound.", run=run)
+        if not run.checkpoints.filter(seq=checkpoint_seq, aside_seq=None).exists():
+            raise Invalid("to", f"Event {checkpoint_seq} is not a checkpoint, or it was set aside.")
+        decision.record(case, Kind.REWOUND, after_seq=checkpoint_seq)
+        replanning.set_aside(case, after_seq=checkpoint_seq, seq=run.seq)
+        _await_resume(case, f"{decision.actor} rewound the run.")
         return run
 
 

@@ -100,6 +100,8 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
             return f"{actor} refused approval."
         case Kind.ANSWERED:
             return f"{actor} answered the question {label}."
+        case Kind.REWOUND:
+            return f"{actor} rewound the run to checkpoint {data['after_seq']}."
         case Kind.REVERIFIED:
             return f"{actor} asked for {counted(data['checks'], 'fresh check')}."
         case Kind.RESUMED:

@@ -37,6 +37,10 @@ class Patch:
         if not self.describes(state):
             raise Invalid("patch.sha256", "The parts do not add up to this digest.")
         # It is later put into answers as it is, so it must be one JSON value and nothing more.
-        if parse_body(b'{"state":' + state + b"}").exact != {"state": Payload(state)}:
+        try:
+            members = parse_body(b'{"state":' + state + b"}").exact
+        except Invalid as invalid:
+            raise Invalid("state", str(invalid)) from None
+        if members != {"state": Payload(state)}:
             raise Invalid("state", "Must be one JSON value, with no space around it.")
         return Payload(state)

@@ -1,4 +1,4 @@
-"""Makes a run plan again from the point at which it read a premise that has changed."""
+"""Takes a run back to an earlier point, from which it plans again."""
 
 from collections.abc import Sequence
 
@@ -12,21 +12,26 @@ from runs.words import Closure, Kind, WaitKind
 
 def replan(case: Case, changed: Sequence[Premise]) -> None:
     """Take the new values, and set aside what was worked out from the old. Effects stay."""
-    run = case.run
     read_seq = min(premise.seq for premise in changed)
     seq = case.record(Kind.REPLANNED, labels=[premise.label for premise in changed], after_seq=read_seq)
     for premise in changed:
         premises.accept(premise, replan=True)
-    run.steps.filter(seq__gt=read_seq, aside_seq=None).update(aside_seq=seq)
-    run.checkpoints.filter(seq__gt=read_seq, aside_seq=None).update(aside_seq=seq)
+    set_aside(case, after_seq=read_seq, seq=seq)
+
+
+def set_aside(case: Case, *, after_seq: int, seq: int) -> None:
+    """From the event `seq` on, replay does not see what the run worked out after `after_seq`."""
+    run = case.run
+    run.steps.filter(seq__gt=after_seq, aside_seq=None).update(aside_seq=seq)
+    run.checkpoints.filter(seq__gt=after_seq, aside_seq=None).update(aside_seq=seq)
     # Sleeps and signals have happened whatever the plan. An answer was given about the old one.
-    run.waits.filter(kind=WaitKind.QUESTION, seq__gt=read_seq, aside_seq=None).update(aside_seq=seq)
+    run.waits.filter(kind=WaitKind.QUESTION, seq__gt=after_seq, aside_seq=None).update(aside_seq=seq)
     for finding in run.findings.filter(closed_at=None, wait__aside_seq=seq):
         findings.close(case, finding, Closure.CLEARED)
     kept = run.checkpoints.filter(aside_seq=None).order_by("-seq")
     run.checkpoint_digest = kept.values_list("digest", flat=True).first() or ""
     # A refusal that the old plan met is not replayed to the new one.
-    run.moved_seq = min(run.moved_seq, read_seq)
+    run.moved_seq = min(run.moved_seq, after_seq)
     # A resend could carry out the old plan for the first time.
     doubtful = run.effects.filter(state__in=[EffectState.STARTED, EffectState.UNKNOWN], run_id=run.id)
-    ledger.forbid_resends(list(doubtful.filter(seq__gt=read_seq).values_list("id", flat=True)))
+    ledger.forbid_resends(list(doubtful.filter(seq__gt=after_seq).values_list("id", flat=True)))

@@ -27,6 +27,7 @@ DECISIONS = {
     },
     "runs/{run}/reverify": {},
     "runs/{run}/hold": {},
+    "runs/{run}/rewind": {"to": 1, **SEEN},
     "runs/{run}/answer": {"answer": 1, **SEEN},
     "runs/{run}/notes": {"note": "a"},
     "runs/{run}/extend": {"seconds": 1, "note": "a", **SEEN},
@@ -35,7 +36,7 @@ DECISIONS = {
     "effects/{effect}/undo": SEEN,
     "effects/{effect}/tick": SEEN,
 }
-READINGS = ["", "/effects", "/premises", "/waits", "/events", "/state", "/briefing", "/cleanup"]
+READINGS = ["", "/effects", "/premises", "/export", "/waits", "/events", "/state", "/briefing", "/cleanup"]
 
 
 def statuses(caller, routes, ids):

@@ -1,7 +1,10 @@
+import zlib
+
 import pytest
 from django.apps import apps
 from django.core.management import CommandError, call_command
 
+from runs.models import Checkpoint
 from tests.support.api import BY_AGENT, Run
 
 SECRET = "4 Privet Row"
@@ -9,6 +12,9 @@ SECRET = "4 Privet Row"
 
 def tables_holding(text):
     rows = {model.__name__: list(model._base_manager.values_list()) for model in apps.get_models()}
+    rows["Checkpoint"] += [
+        zlib.decompress(fresh) for fresh in Checkpoint.objects.values_list("fresh", flat=True)
+    ]
     return sorted(name for name, values in rows.items() if text in repr(values))
 
 

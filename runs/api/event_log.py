@@ -1,0 +1,45 @@
+"""The routes that take a run back, or away."""
+
+from typing import Any
+
+from rest_framework import serializers as s
+
+from core.api.fields import Count, Json, Text
+from core.api.views import Reading
+from runs import decisions, exports
+from runs.api.base import RunRoute
+from runs.api.deciding import OperatorAction
+from runs.api.inputs import DecisionInput
+from runs.evidence import Decision
+
+
+class RewindInput(DecisionInput):
+    to = Count(help_text="The `seq` of the checkpoint to go on from.")
+
+
+class ExportSerializer(s.Serializer[Any]):
+    safepoint_export = s.IntegerField(help_text="The version of the format.")
+    key = Text()
+    agent = Text()
+    state = Json(allow_null=True, help_text="The latest checkpoint, for readers. An import uses `tables`.")
+    tables = Json()
+    sha256 = Text()
+
+
+class Rewind(OperatorAction):
+    """Take a held run back to a checkpoint. Its effects stay, and are not repeated."""
+
+    takes = RewindInput
+
+    def decide(self, decision: Decision, data: dict[str, Any]) -> Any:
+        return decisions.rewind(self.id, decision, data["to"])
+
+
+class Export(RunRoute, Reading):
+    """The whole run as one document, which `safepoint import` reads."""
+
+    caller = "anyone"
+    gives = ExportSerializer
+
+    def read(self, query: dict[str, Any]) -> Any:
+        return exports.export_run(self.visible_run().id, self.token.owner)

@@ -1,0 +1,118 @@
+"""The export format: every row of one run, in one JSON document."""
+
+import base64
+import hashlib
+import json
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db import models
+
+from core.columns import PayloadColumn
+from core.models import Agent, Membership
+from core.payloads import Payload
+from effects.models import Attempt, Effect, Premise
+from runs import checkpoints
+from runs.case import open_case
+from runs.models import Checkpoint, Event, Finding, Run, Signal, Step, Wait
+
+MARK = "safepoint_export"
+VERSION = 1
+# In an order in which they can be stored.
+TABLES: dict[str, type[models.Model]] = {
+    "runs": Run,
+    "events": Event,
+    "checkpoints": Checkpoint,
+    "steps": Step,
+    "waits": Wait,
+    "signals": Signal,
+    "premises": Premise,
+    "effects": Effect,
+    "attempts": Attempt,
+    "findings": Finding,
+}
+
+Row = dict[str, Any]
+
+
+def export_run(run_id: UUID, caller: Agent | Membership | None = None) -> dict[str, Any]:
+    with open_case(run_id, caller) as case:
+        run = case.run
+        effects = _with_those_repeated(list(run.effects))
+        rows: dict[str, Any] = {
+            "runs": [run],
+            "premises": Premise.objects.filter(run_id=run.id).order_by("seq"),
+            "effects": effects,
+            "attempts": Attempt.objects.filter(effect__in=effects).order_by("id"),
+            "findings": run.findings.order_by("opened_at", "id"),
+        }
+        for name in TABLES.keys() - rows.keys():
+            rows[name] = getattr(run, name).order_by("seq")
+        tables = {name: [_written(row) for row in rows[name]] for name in TABLES}
+        latest = checkpoints.at(run)
+        head = {MARK: VERSION, "key": run.key, "agent": run.agent.name, "state": latest and latest.state}
+        return {**head, "tables": tables, "sha256": checksum(tables)}
+
+
+def checksum(tables: object) -> str:
+    """The same however the file is indented or encoded."""
+    return hashlib.sha256(json.dumps(tables, sort_keys=True).encode()).hexdigest()
+
+
+def columns(model: type[models.Model]) -> dict[str, "models.Field[Any, Any]"]:
+    """Row numbers, and links to anything outside the run, mean nothing to another server."""
+    inside = {*TABLES.values()} - {Run}
+    return {
+        field.attname: field
+        for field in model._meta.concrete_fields
+        if not isinstance(field, models.BigAutoField) and field.related_model in (None, *inside)
+        if field.attname != "undoes_id"
+    }
+
+
+def read_value(field: "models.Field[Any, Any]", value: Any) -> Any:
+    if value is None:
+        return None
+    if isinstance(field, PayloadColumn):
+        payload = Payload(value.encode())
+        payload.load()
+        return payload
+    return field.to_python(value)
+
+
+def _written(row: models.Model) -> Row:
+    return {name: _written_value(getattr(row, name)) for name in columns(type(row))}
+
+
+def _written_value(value: Any) -> Any:
+    match value:
+        # As text, so that it stays exact when the file is reformatted.
+        case Payload():
+            return value.text()
+        case bytes() | memoryview():
+            return base64.b64encode(value).decode()
+        case datetime():
+            return value.isoformat()
+        case UUID():
+            return str(value)
+        case float() if value.is_integer():
+            return int(value)
+    return value
+
+
+def _with_those_repeated(effects: list[Effect]) -> list[Effect]:
+    """An effect's identity rests on that of the one it repeats, which therefore comes first."""
+    found: dict[UUID, Effect] = {}
+
+    def add(effect: Effect) -> None:
+        chain: list[Effect] = []
+        link: Effect | None = effect
+        while link and link.id not in found:
+            chain.append(link)
+            link = None if link.repeat_of_id in found else link.repeat_of
+        found.update((each.id, each) for each in reversed(chain))
+
+    for effect in sorted(effects, key=lambda effect: (effect.created_at, effect.seq)):
+        add(effect)
+    return list(found.values())
