@@ -1,0 +1,80 @@
+"""What only the OpenAI Agents SDK has: handoffs, agents as tools, hooks and a run config."""
+
+from dataclasses import replace
+
+import pytest
+
+import safepoint
+from tests.client.stops import Crash
+from tests.frameworks.minds import Script, refund_of, refunding, talk
+from tests.frameworks.world import Call
+
+pytestmark = [pytest.mark.slow, pytest.mark.parametrize("kit", ["openai-agents"], indirect=True)]
+
+
+@pytest.fixture
+def sdk(kit):
+    return pytest.importorskip("agents")
+
+
+@pytest.mark.parametrize("form", ["agent", "handoff"])
+def test_a_resumed_run_returns_to_the_agent_that_was_handed_it(kit, sdk, client, ticket, provider, form):
+    mind = Script([refund_of("A1")], Crash, "Done.")
+    cashier = kit.agent(mind, refunding(provider), name="cashier")
+    handoffs = [cashier if form == "agent" else sdk.handoff(cashier)]
+    triage = kit.agent(Script([Call("transfer_to_cashier", {}, "1")]), handoffs=handoffs)
+    cashier.handoffs.append(triage)
+    with pytest.raises(Crash):
+        talk(kit, client, ticket, triage)
+    with pytest.raises(safepoint.DecodeError, match="'cashier', an agent that is gone"):
+        talk(kit, client, ticket, triage.clone(handoffs=[]))
+
+    assert talk(kit, client, ticket, triage) == "Done."
+    assert (provider.count("refund"), mind.heard[-1].results) == (1, mind.heard[1].results)
+
+
+def test_two_agents_with_one_name_are_refused_at_the_start(kit, client, ticket):
+    with pytest.raises(safepoint.UsageError, match="Two agents are named 'clerk'"):
+        talk(kit, client, ticket, kit.agent(Script(), handoffs=[kit.agent(Script())]))
+
+
+def test_an_agent_used_as_a_tool_gets_neither_the_stored_reply_nor_the_briefing(kit, sdk, client, ticket):
+    inner, outer = (
+        Script("Bonjour.", "Salut."),
+        Script([Call("french", {"input": "Hi."}, "1")], Crash, "Done."),
+    )
+    agent = kit.agent(outer)
+    agent.tools.append(kit.agent(inner, name="translator").as_tool("french", "Translate."))
+    with pytest.raises(Crash):
+        talk(kit, client, ticket, agent)
+
+    assert talk(kit, client, ticket, agent) == "Done."
+    assert (inner.heard[1], outer.heard[-1].results) == ((["Hi."], []), ["Salut."])
+
+
+def test_the_users_hooks_filter_formatter_and_model_still_apply(kit, sdk, client, ticket, provider):
+    provider.script = ["decline"] * 2
+    events, mind = [], Script([refund_of("A1")], Crash, "Done.")
+
+    class Hooks(sdk.RunHooks):
+        async def on_llm_end(self, *_):
+            events.append("reply")
+
+        async def on_tool_start(self, *_):
+            events.append("tool")
+
+    def add_a_line(data):
+        return replace(
+            data.model_data, input=[*data.model_data.input, {"role": "user", "content": "Be brief."}]
+        )
+
+    config = sdk.RunConfig(
+        model=kit.model(mind), call_model_input_filter=add_a_line, tool_error_formatter=lambda _: "No."
+    )
+    agent, options = kit.agent(Script(), refunding(provider)), {"run_config": config, "briefing": False}
+    with pytest.raises(Crash):
+        talk(kit, client, ticket, agent, **options)
+
+    assert talk(kit, client, ticket, agent, hooks=Hooks(), **options) == "Done."
+    assert mind.heard[-1] == (["Help me.", "Be brief."], ["No."])
+    assert events == ["reply", "tool", "reply"]
