@@ -9,11 +9,13 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from core.text import fingerprint
 from runs.models import Concern, Event, Finding, Run
-from runs.words import Code, Kind, Status
+from runs.words import FINISHED, Code, Kind, Status
 
 EXPIRING = "expiring"
 EXPIRED = "expired"
 NEW_PER_PASS = 5000
+# Named one by one, so that the search uses the index and skips every completed run.
+_UNFINISHED = [status for status in Status if status not in FINISHED]
 
 
 def ended(project_id: UUID) -> QuerySet[Concern]:
@@ -35,7 +37,7 @@ def new(project_id: UUID, arose_by: datetime) -> Iterator[tuple[Concern, bool]]:
     """Unsaved concerns, each with whether people know of it already."""
     for finding in _new_findings(project_id, arose_by)[:NEW_PER_PASS]:
         yield _of_finding(finding), _is_known(finding)
-    warned = _new_runs(project_id, EXPIRING).filter(warned_at__lte=arose_by)
+    warned = _new_runs(project_id, EXPIRING).filter(status__in=_UNFINISHED, warned_at__lte=arose_by)
     for run in warned[:NEW_PER_PASS]:
         yield _of_run(run, EXPIRING, run.warned_at), False
     by_limit = Event.objects.filter(run=OuterRef("id"), kind=Kind.ABANDONED, actor="")

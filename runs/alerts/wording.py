@@ -30,6 +30,7 @@ _SUBJECTS: dict[str, str] = {
     Code.PREMISE_CHANGED: "{} has changed",
     Code.PREMISE_UNCHECKED: "{} cannot be checked",
     Code.VERSION_CHANGED: "the code of {} has changed",
+    Code.UNVERIFIED: "work of {} has not been verified",
     Code.CRASH_LOOP: "{} keeps crashing",
     Code.APPROVAL_NEEDED: "{} is waiting for approval",
     Code.OPERATOR_HOLD: "{} is waiting for Resume",

@@ -87,6 +87,7 @@ def test_the_command_adds_tests_and_removes(transactional_db, target):
     assert command("list") == ""
 
 
+@pytest.mark.slow
 def test_a_real_server_alerts_when_a_worker_goes_silent(server, target):
     secret = server.command("channel", "add", "hook", "--webhook", target.url, "--project", "alerts").stdout
     token = server.token(agent="support", project="alerts")
