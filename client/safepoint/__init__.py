@@ -21,7 +21,10 @@ from safepoint._errors import (
     Unavailable,
     UsageError,
 )
-from safepoint._records import Absent, Applied, Effect, Undo
+from safepoint._memory import Memory
+from safepoint._files import LocalStore
+from safepoint._exiting import exit_on_halt
+from safepoint._records import Absent, Applied, Effect, ReadyRun, Undo
 from safepoint._run import AsyncRun, Run
 from safepoint._version import VERSION
 
@@ -42,7 +45,10 @@ __all__ = [
     "Halted",
     "Held",
     "LeaseLost",
+    "LocalStore",
+    "Memory",
     "NotApplied",
+    "ReadyRun",
     "Replanned",
     "Run",
     "SafepointError",
@@ -53,6 +59,7 @@ __all__ = [
     "agent",
     "current_effect",
     "effect",
+    "exit_on_halt",
     "premise",
 ]
 

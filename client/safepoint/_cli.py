@@ -9,6 +9,8 @@ usage: safepoint COMMAND [OPTIONS]
 
 Commands for an agent's environment:
   worker MODULE   answer checks and restart ready runs with the code in MODULE
+  mcp             serve runs, effects and memory to a coding agent, on stdio
+  import FILE     turn a state file, a transcript or a STATUS.md into a held run
   --version       print the version
 """
 
@@ -20,6 +22,14 @@ def main(argv: list[str] | None = None) -> int:
         from safepoint import _worker_command
 
         return _worker_command.main(arguments[1:])
+    if command == "mcp":
+        from safepoint import _mcp_command
+
+        return _mcp_command.main(arguments[1:])
+    if command == "import":
+        from safepoint import _import_command
+
+        return _import_command.main(arguments[1:], _server_commands)
     if command == "--version":
         from safepoint._version import VERSION
 

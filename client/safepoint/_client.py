@@ -7,12 +7,13 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self, Unpack
 from uuid import UUID
 
-from safepoint import _options, _runs_api
+from safepoint import _options, _registry, _runs_api
 from safepoint._api import Api, Json, post, present, refusal
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
 from safepoint._encoding import encode
 from safepoint._errors import UsageError
 from safepoint._lifecycle import Claim
+from safepoint._memory import ClientMemory
 from safepoint._options import Key, Labels, Policy
 from safepoint._run import RunBlock
 from safepoint._transport import Transport
@@ -20,7 +21,7 @@ from safepoint._transport import Transport
 DEFAULT_URL = "http://127.0.0.1:8400"
 
 
-class Client:
+class Client(ClientMemory):
     """Safe to share between threads and tasks.
 
     `url` and `token` default to SAFEPOINT_URL and SAFEPOINT_TOKEN. `retry_seconds` is how long a request is
@@ -112,6 +113,17 @@ class Client:
         """As `start`, awaited."""
         return await self._start(AWAITING, _start_body(entry, key, input, title, labels, parent_id, policy))
 
+    def carry_on(self, run: Key) -> Any:
+        """Call the agent function of the run with this key or id, with its stored arguments.
+
+        Raise `Busy` at once if another process holds the run.
+        """
+        return drive(self._carry_on(BLOCKING, run))
+
+    async def acarry_on(self, run: Key) -> Any:
+        """As `carry_on`, awaited."""
+        return await self._carry_on(AWAITING, run)
+
     def send_signal(self, run: Key, signal: str, value: Any = None, *, key: Key | None = None) -> None:
         """End one `wait_for(signal)`, now or later, of the run with this key or id.
 
@@ -139,6 +151,17 @@ class Client:
         if reply.conflict:
             raise refusal(reply.body)
         return str(reply.body["id"])
+
+    async def _carry_on(self, io: Driver, run: Key) -> Any:
+        found = await _runs_api.find(self._api, io, _options.key_text("A run's key or id", run))
+        key, entry = found["key"], found["entry"]
+        if not entry:
+            raise UsageError(f"Run {key!r} was begun by a `with` block, so only that code can resume it.")
+        if (agent := _registry.agents.get(entry)) is None:
+            raise UsageError(f"Run {key!r} needs the agent function {entry!r}. Import its module first.")
+        if agent.function.is_async:
+            return await agent.restart(io, self, key)
+        return await io.offload(lambda: drive(agent.restart(BLOCKING, self, key)))
 
     async def _send_signal(self, io: Driver, run: Key, signal: str, value: Any, key: Key | None) -> None:
         body = present(

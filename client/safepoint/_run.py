@@ -12,6 +12,7 @@ from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
 from safepoint._encoding import encode
 from safepoint._errors import UsageError
 from safepoint._lifecycle import Claim
+from safepoint._memory import AsyncRunMemory, RunMemory
 from safepoint._options import Key
 from safepoint._patches import Patcher
 from safepoint._session import Session
@@ -92,8 +93,14 @@ class _BaseRun:
     async def _briefing(self, io: Driver) -> str:
         return str((await self._session.ask(io, Request(f"/runs/{self.id}/briefing")))["text"])
 
+    async def _conversation(self, io: Driver, turns: int) -> list[Any]:
+        if type(turns) is not int or turns < 1:
+            raise UsageError("turns must be a whole number, 1 or more.")
+        answer = await self._session.ask(io, Request(f"/runs/{self.id}/conversation?turns={turns}"))
+        return list(decode(answer["messages"], what="the conversation"))
 
-class Run(_BaseRun):
+
+class Run(_BaseRun, RunMemory):
     """A run that this process holds."""
 
     def step(self, key: Key, function: Callable[[], T], *, type: Any = None) -> T:
@@ -110,6 +117,10 @@ class Run(_BaseRun):
     def briefing(self) -> str:
         """Plain text for a model: what is done, what is owed, what changed and what people said."""
         return drive(self._briefing(BLOCKING))
+
+    def conversation(self, turns: int = 20) -> list[Any]:
+        """The checkpoint's system messages, the briefing, and its last turns with their tools' results."""
+        return drive(self._conversation(BLOCKING, turns))
 
     def sleep(self, key: Key, seconds: float) -> None:
         """Suspend the run, and free the process, until `seconds` after the first call with this key."""
@@ -129,7 +140,7 @@ class Run(_BaseRun):
         return drive(_waits.ask(self._session, BLOCKING, key, question, choices))
 
 
-class AsyncRun(_BaseRun):
+class AsyncRun(_BaseRun, AsyncRunMemory):
     """A `Run` whose calls are awaited."""
 
     @overload
@@ -147,6 +158,10 @@ class AsyncRun(_BaseRun):
     async def briefing(self) -> str:
         """Plain text for a model: what is done, what is owed, what changed and what people said."""
         return await self._briefing(AWAITING)
+
+    async def conversation(self, turns: int = 20) -> list[Any]:
+        """As `Run.conversation`."""
+        return await self._conversation(AWAITING, turns)
 
     async def sleep(self, key: Key, seconds: float) -> None:
         """As `Run.sleep`."""

@@ -12,7 +12,7 @@ from core.models import Agent, Membership, Role
 from effects.models import Check
 from effects.words import CheckBy
 from runs import queue
-from runs.models import Run
+from runs.models import Run, Thread
 from runs.words import Status
 
 # Several times the interval at which a worker's polls are written down.
@@ -48,9 +48,12 @@ def frame_for(member: Membership, path: str) -> Frame:
         Link("Overview", "/overview", "overview"),
         Link("Audit log", "/audit", "audit"),
         Link("Agents", "/agents", "agents"),
+        Link("Memory", "/memories", "memory"),
         Link("Probes", "/probes", "probes", Role.ADMINISTRATOR),
         Link("Alerts", "/channels", "alerts", Role.ADMINISTRATOR),
     ]
+    if Thread.objects.visible_to(member).exists():
+        links.insert(2, Link("Threads", "/threads", "threads"))
     return Frame(
         links=[link for link in links if member.has(link.role)],
         current=next((link for link in links if f"{path}/".startswith(f"{link.path}/")), None),
