@@ -92,6 +92,8 @@ def _foresee(
         return False, f"Settle this first. {blocker}"
     if run.status == Status.RUNNING:
         return False, "The run is already running."
+    if run.status == Status.SUSPENDED:
+        return False, "The run goes on by itself when its wait ends."
     skipped = f", and skip {counted(applied, 'effect')} that already happened" if applied else ""
     return True, f"It will go on{skipped}."
 

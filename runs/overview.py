@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from runs.models import Event, Finding, Run
-from runs.words import DECISIONS, Code, Kind
+from runs.words import DECISIONS, Code, Interruption, Kind
 
 LONGEST_DAYS = 90
 WORST_EFFECTS = 8
@@ -88,6 +88,9 @@ def _tally_interruptions(events: QuerySet[Event], days: dict[date, Day]) -> dict
     for at, data, epoch, last_epoch, touched in stops.values_list(
         "at", "data", "epoch", "run__epoch", "touched"
     ):
+        # A wait is the plan, and nothing went wrong.
+        if data["why"] == Interruption.SUSPENDED:
+            continue
         causes[data["why"]] += 1
         day = days[at.date()]
         if last_epoch == epoch:

@@ -29,6 +29,7 @@ SEVERITY = (
     Code.PREMISE_UNCHECKED,
     Code.CRASH_LOOP,
     Code.VERSION_CHANGED,
+    Code.UNVERIFIED,
     Code.UNCLAIMED,
     Code.OPERATOR_HOLD,
 )
@@ -122,5 +123,5 @@ def _open(member: Membership) -> QuerySet[Finding]:
 
 
 def _with_details() -> QuerySet[Finding]:
-    rows = Finding.objects.select_related("run__agent", "assignee")
+    rows = Finding.objects.select_related("run__agent", "assignee", "wait")
     return rows.defer("payload", "run__input", "run__result", "run__error")

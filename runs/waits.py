@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
+from core.errors import Conflict
 from core.models import Agent, Membership
 from core.payloads import NULL, Payload
 from core.text import fingerprint, printable
@@ -14,6 +15,7 @@ from runs.case import Case, open_case
 from runs.gate import Ask, Cause
 from runs.leases import leased
 from runs.models import Signal, Wait
+from runs.prompting import prompt_summons
 from runs.words import Code, Interruption, Kind, Status, WaitKind
 
 QUESTION_CHARS_IN_QUEUE = 300
@@ -53,6 +55,9 @@ def begin_wait(agent: Agent, run_id: UUID, epoch: int, pause: Pause) -> Wait:
         if early := run.signals.filter(name=wait.signal, wait=None).order_by("seq").first():
             _deliver(case, early, wait)
             return wait
+        if wait.wake_at == case.now:
+            wait_ends.end(case, wait, None, at=case.now)
+            return wait
         lifecycle.interrupt(case, Interruption.SUSPENDED)
         run.status, run.wake_at = Status.SUSPENDED, wait.wake_at
         case.update_expiry()
@@ -61,7 +66,13 @@ def begin_wait(agent: Agent, run_id: UUID, epoch: int, pause: Pause) -> Wait:
 
 
 def send_signal(
-    caller: Agent | Membership, run_id: UUID, name: str, value: Payload = NULL, key: str = ""
+    caller: Agent | Membership,
+    run_id: UUID,
+    name: str,
+    value: Payload = NULL,
+    key: str = "",
+    *,
+    only_to: UUID | None = None,
 ) -> Signal:
     """Wake the run if it waits for this name; otherwise keep the signal for when it does."""
     with open_case(run_id, caller) as case:
@@ -71,6 +82,9 @@ def send_signal(
             return first
         if run.is_finished:
             raise passage.stopped(run)
+        # Kept for later, a person's signal would end some wait that they never saw.
+        if only_to and not run.waits.filter(id=only_to, ended_at=None, aside_seq=None).exists():
+            raise Conflict("not_waiting", "The run no longer waits for that signal, so it was not sent.")
         actor = caller.operator.name if isinstance(caller, Membership) else ""
         seq = case.record(Kind.SIGNALLED, actor=actor, label=printable(name))
         signal = Signal.objects.create(run=run, seq=seq, name=name, key=key, value=value)
@@ -78,6 +92,7 @@ def send_signal(
         if wait and wait.signal == name:
             _deliver(case, signal, wait)
             reassess(case)
+            prompt_summons(case)
         return signal
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from core.text import counted
+from core.text import counted, spoken
 from effects.rules import Move
 from runs.console import wording
 from runs.dossier import Dossier
 from runs.gate import Verdict
-from runs.models import Finding, Run
+from runs.models import Finding, Run, Wait
 from runs.words import Code, Status
 
 # A worker polls every few seconds, so one that was coming would have come.
@@ -25,17 +25,24 @@ class Advice:
 
 
 def advise(
-    dossier: Dossier, verdict: Verdict, findings: Sequence[Finding], to_clean: int, now: datetime
+    dossier: Dossier,
+    verdict: Verdict,
+    findings: Sequence[Finding],
+    wait: Wait | None,
+    to_clean: int,
+    now: datetime,
 ) -> Advice:
     """`findings` come most severe first."""
     run = dossier.run
     if first := next((finding for finding in findings if finding.code != Code.UNCLAIMED), None):
-        cause = wording.cause(first.code)
+        cause = wording.QUESTION if first.wait_id else wording.cause(first.code)
         return Advice(first.message, cause.action, cause.reason, cause.tone)
     if run.status == Status.COMPLETED:
         return Advice("The run completed.", "", "", "good")
     if run.status == Status.ABANDONED:
         return _abandoned(run, to_clean)
+    if run.status == Status.SUSPENDED and wait:
+        return _suspended(wait, now)
     if run.status == Status.RUNNING:
         return Advice("The run is running.", "Nothing to do.", "A worker holds its lease.", "info")
     due = [want.due_at for want in verdict.blocking_wants if not want.failing]
@@ -54,6 +61,16 @@ def advise(
         sentence = "Safepoint is checking that what the run read still holds."
     reason = "It goes on by itself if the answers are good, and comes to the queue if they are not."
     return Advice(sentence, "Nothing to do yet.", reason, "info")
+
+
+def _suspended(wait: Wait, now: datetime) -> Advice:
+    left = spoken(wait.wake_at - now) if wait.wake_at else ""
+    reason = "It needs no process meanwhile, and its premises are checked before it goes on."
+    if not wait.signal:
+        return Advice(f"The run is asleep, and wakes in {left}.", "Nothing to do.", reason, "info")
+    limit = f" It stops waiting in {left}." if left else ""
+    sentence = f"The run waits for the signal “{wait.signal}”."
+    return Advice(sentence, "Nothing to do, unless the signal was lost.", reason + limit, "info")
 
 
 def _abandoned(run: Run, to_clean: int) -> Advice:

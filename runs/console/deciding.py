@@ -11,16 +11,17 @@ from django.shortcuts import redirect
 
 from core.errors import Conflict, Invalid, NotFound
 from core.models import Role
+from core.payloads import NULL, Payload
 from core.text import counted
 from core.transactions import write_transaction
 from effects.words import EffectState
-from runs import cleanup, decisions
+from runs import cleanup, decisions, questions, waits
 from runs.console.access import ConsoleRequest, console_view
-from runs.console.forms import DecisionForm, ExtendForm, ResolveForm, result_field
+from runs.console.forms import AnswerForm, DecisionForm, ExtendForm, ResolveForm, SignalForm, result_field
 from runs.console.masking import Veil
-from runs.console.run_page import render_run, visible_run
+from runs.console.run_page import PlaceForm, render_run, visible_run
 from runs.evidence import Decision
-from runs.models import Run
+from runs.models import Run, Wait
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,33 @@ def _refuse(press: Press) -> str:
     return " ".join(said)
 
 
+def _answer(press: Press) -> str:
+    sent = AnswerForm.read(press.request.POST)
+    answer, place = sent["answer"], sent["choice"]
+    if place is not None:
+        # If this is no longer the question that was shown, the evidence is refused.
+        asked = Wait.objects.filter(run=press.run_id, ended_at=None, aside_seq=None).first()
+        answer = asked.choices[place] if asked and place < len(asked.choices) else None
+    elif not answer:
+        raise Invalid("answer", "Write the answer first.")
+    with _then_resuming(press) as said:
+        questions.answer(press.run_id, press.decision, Payload.of(answer))
+        said.append("Answered.")
+    return " ".join(said)
+
+
+def _signal(press: Press) -> str:
+    sent, by = SignalForm.read(press.request.POST), press.decision.by
+    wait = Wait.objects.filter(run=press.run_id, id=sent["wait"]).exclude(signal="").first()
+    if wait is None:
+        raise NotFound("The run never waited for that signal.")
+    with write_transaction():
+        waits.send_signal(by, press.run_id, wait.signal, sent["value"] or NULL, only_to=wait.id)
+        if press.decision.note:
+            decisions.add_note(press.run_id, by, press.decision.note)
+    return "The signal is sent."
+
+
 def _reverify(press: Press) -> str:
     asked = decisions.reverify(press.run_id, press.decision.by)
     return f"Asked for {counted(len(asked), 'fresh check')}."
@@ -117,6 +145,12 @@ def _extend(press: Press) -> str:
     decision = replace(press.decision, note=sent["reason"] or press.decision.note)
     decisions.extend(press.run_id, decision, sent["seconds"])
     return "The limit is extended."
+
+
+def _rewind(press: Press) -> str:
+    seq = PlaceForm.read(press.request.POST)["new"] or 0
+    decisions.rewind(press.run_id, press.decision, seq)
+    return f"The run is rewound to checkpoint {seq}, and waits for Resume."
 
 
 def _note(press: Press) -> str:
@@ -138,9 +172,12 @@ _ON_RUNS: dict[str, Callable[..., str]] = {
     "approve": _approve,
     "replan": lambda press: _approve(press, replan=True),
     "refuse": _refuse,
+    "answer": _answer,
+    "signal": _signal,
     "reverify": _reverify,
     "resume": _plainly(decisions.resume, "The run is resumed."),
     "abandon": _plainly(decisions.abandon, "The run is abandoned."),
+    "rewind": _rewind,
     "hold": _hold,
     "extend": _extend,
     "acknowledge": _plainly(cleanup.acknowledge, "Acknowledged."),

@@ -13,6 +13,8 @@ from effects.words import EffectState
 from runs import bulk
 from runs.words import Code, Status
 
+VALUE_CHARS = 100_000
+
 
 class Form(forms.Form):
     @classmethod
@@ -55,24 +57,41 @@ class DecisionForm(Form):
     then_resume = forms.BooleanField(required=False)
 
 
-class ResolveForm(Form):
-    outcome = choice([EffectState.APPLIED, EffectState.NOT_APPLIED], required=True)
-    result = forms.CharField(max_length=100_000, required=False)
+class Value(forms.CharField):
+    """JSON is kept as it was typed, and anything else is text."""
 
-    def clean_result(self) -> Payload | None:
-        """JSON is kept as it was typed, and anything else is a reference."""
-        text: str = self.cleaned_data["result"]
+    def __init__(self) -> None:
+        super().__init__(max_length=VALUE_CHARS, required=False)
+
+    def clean(self, value: Any) -> Payload | None:
+        text: str = super().clean(value)
         if not text:
             return None
         try:
-            body = parse_body(f'{{"result":{text}}}'.encode())
+            body = parse_body(f'{{"value":{text}}}'.encode())
         except Invalid:
             body = None
         if body is not None and len(body) == 1:
-            return body.exact["result"]
+            return body.exact["value"]
         if text.startswith(("{", "[")):
             raise forms.ValidationError("It starts like JSON, but is not valid JSON.")
         return Payload.of(text)
+
+
+class ResolveForm(Form):
+    outcome = choice([EffectState.APPLIED, EffectState.NOT_APPLIED], required=True)
+    result = Value()
+
+
+class SignalForm(Form):
+    wait = forms.UUIDField()
+    value = Value()
+
+
+class AnswerForm(Form):
+    # By its place, because a form would not bring every text back unchanged.
+    choice = forms.IntegerField(min_value=0, required=False)
+    answer = Note()
 
 
 class ExtendForm(Form):
@@ -97,6 +116,7 @@ class QueueForm(PageForm):
 
 class RunsForm(PageForm):
     status = choice(Status.values)
+    parent = forms.UUIDField(required=False)
 
 
 class TriageForm(Form):

@@ -12,15 +12,16 @@ from runs.console.advice import Advice, advise
 from runs.console.masking import Veil
 from runs.dossier import gather
 from runs.forecast import Forecast, forecast, verdict_on
-from runs.models import Event, Finding, Run
+from runs.models import Event, Finding, Run, Wait
 from runs.queue import SEVERITY
-from runs.words import Code, Kind, Status
+from runs.words import Code, Interruption, Kind, Status
 
 DRAWN_EVENTS = 300
 LISTED_EVENTS = 12
 LISTED_DECISIONS = 20
 LISTED_CHECKPOINTS = 5
 LISTED_CLEANUP = 100
+LISTED_CHILDREN = 10
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Review:
     forecast: Forecast
     cleanup: list[tuple[Effect, str]]
     cleanup_left: int
+    wait: Wait | None
+    parent: Run | None
+    children: list[Run]
     can_be_checked: bool
     lease_lapsed: bool
     ending: Line | None
@@ -68,6 +72,8 @@ class Review:
             return "Resume is off until everything above is settled."
         if self.run.status == Status.RUNNING:
             return "Resume is off because the run is already running."
+        if self.wait and not self.hold:
+            return "Resume is off because the run goes on by itself when its wait ends."
         return "" if self.hold else "Resume is off because nobody holds the run. It goes on by itself."
 
     @property
@@ -90,7 +96,7 @@ def review(run: Run, veil: Veil) -> Review:
     now, dossier = timezone.now(), gather(run)
     verdict, checks = verdict_on(dossier, now), cards.latest_checks(run.id)
     findings = sorted(
-        run.findings.filter(closed_at=None).select_related("assignee"),
+        run.findings.filter(closed_at=None).select_related("assignee", "wait"),
         key=lambda finding: (SEVERITY.index(Code(finding.code)), finding.opened_at, finding.id),
     )
     newest = run.events.defer("payload").order_by("-seq")
@@ -99,17 +105,22 @@ def review(run: Run, veil: Veil) -> Review:
     ending = next((event for event in events if event.kind == Kind.ABANDONED), None)
     to_clean, left = _cleanup(run, veil)
     checkpoints = run.checkpoints.order_by("-seq").values_list("seq", "created_at", "aside_seq")
+    wait = None if run.is_finished else run.waits.filter(ended_at=None, aside_seq=None).first()
+    related = Run.objects.only("key", "status")
     return Review(
         run=run,
-        advice=advise(dossier, verdict, findings, left, now),
+        advice=advise(dossier, verdict, findings, wait, left, now),
         findings=findings,
         effects=cards.effect_cards(dossier, findings, checks, veil, now),
         premises=cards.premise_cards(dossier, checks, veil),
         forecast=forecast(dossier, verdict),
         cleanup=to_clean,
         cleanup_left=left,
+        wait=wait,
+        parent=related.filter(id=run.parent_id).first() if run.parent_id else None,
+        children=list(related.filter(parent=run).order_by("-created_at")[:LISTED_CHILDREN]),
         can_be_checked=bool(dossier.premises or verdict.wants),
-        lease_lapsed=stop is None or stop.data["why"] != "released",
+        lease_lapsed=stop is None or stop.data["why"] not in (Interruption.RELEASED, Interruption.SUSPENDED),
         ending=line(ending) if ending else None,
         stretches=timeline.stretches(events[::-1], run.finished_at or now),
         recent=[line(event) for event in events[:LISTED_EVENTS]],

@@ -22,6 +22,8 @@ def runs(request: ConsoleRequest) -> HttpResponse:
     asked, found = RunsForm.read(request.GET), Run.objects.visible_to(request.member)
     if asked["q"]:
         found = found.filter(search.matching(request.member.project_id, asked["q"]))
+    if asked["parent"]:
+        found = found.filter(parent=asked["parent"])
     counts = dict(found.values_list("status").annotate(Count("id")))
     if asked["status"]:
         found = found.filter(status=asked["status"])

@@ -14,6 +14,7 @@ from core.models import Membership, Role
 from core.text import spoken
 from runs.console import access, forms, frame, wording
 from runs.console.masking import Veil
+from runs.queue import Group
 
 JUST_NOW = timedelta(seconds=5)
 ERROR_CHARS = 800
@@ -56,6 +57,11 @@ def host(link: str) -> str:
 @register.filter
 def cause(code: str) -> wording.Cause:
     return wording.cause(code)
+
+
+@register.filter
+def group_cause(group: Group) -> wording.Cause:
+    return wording.QUESTION if group.rows[0].wait_id else wording.cause(group.code)
 
 
 @register.filter

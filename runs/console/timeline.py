@@ -15,6 +15,7 @@ _ENDINGS = {
     Interruption.HELD: "was held",
     Interruption.APPROVAL: "asked for approval",
     Interruption.SUSPENDED: "began to wait",
+    Interruption.SUSPENDED: "began to wait",
     Interruption.REPLANNED: "had to replan",
 }
 _SHAPES = {

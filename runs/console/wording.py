@@ -68,6 +68,12 @@ CAUSES = {
         "Approve if the new code can continue this run.",
         "An effect that was renamed counts as new, and would be sent again.",
     ),
+    Code.UNVERIFIED: Cause(
+        "Unverified",
+        "warn",
+        "Compare its checkpoint with what really happened, then approve.",
+        "Missing records prove nothing: what the run did and did not write down may be done again.",
+    ),
     Code.CRASH_LOOP: Cause(
         "Crash loop",
         "warn",
@@ -93,6 +99,11 @@ CAUSES = {
         "The run needs no decision, only a process to carry it on.",
     ),
 }
+
+# A question is a finding of approval_needed that is about no effect.
+QUESTION = Cause(
+    "Question", "info", "Answer it.", "The run goes on with your answer, and nobody is asked this again."
+)
 
 
 def cause(code: str) -> Cause:

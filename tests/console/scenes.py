@@ -85,6 +85,26 @@ def completed(agent, key="ticket-8"):
     return run
 
 
+def asking(agent, key="ticket-12", **question):
+    run = agent.start(key, **WORKER)
+    assert ask(run, **question).code == "run_held"
+    return run
+
+
+def ask(run, **question):
+    return run.post("waits", kind="question", key="how-much", question="Refund in full?", **question)
+
+
+def waiting(agent, key="ticket-13"):
+    run = agent.start(key, **WORKER)
+    assert wait_for_payment(run).code == "run_suspended"
+    return run
+
+
+def wait_for_payment(run, key="first"):
+    return run.post("waits", kind="signal", key=key, signal="paid")
+
+
 def everything(agent, operator, clock, tag=""):
     """One run of each kind, by name."""
     runs = {
@@ -97,6 +117,8 @@ def everything(agent, operator, clock, tag=""):
         "abandoned": abandoned(agent, operator, f"ticket-7{tag}"),
         "completed": completed(agent, f"ticket-8{tag}"),
         "settling": unknown(agent, clock, f"ticket-9{tag}", request={"password": "x"}, settle_seconds=900),
+        "question": asking(agent, f"ticket-12{tag}", choices=["In full", "Half", "Nothing"]),
+        "waiting": waiting(agent, f"ticket-13{tag}"),
         "unchecked": agent.start(f"ticket-10{tag}", **WORKER),
         "running": agent.start(f"ticket-11{tag}", lease_seconds=3600, **WORKER),
     }
