@@ -38,3 +38,8 @@ def saver(kit, client):
 @pytest.fixture
 def config(ticket):
     return {"configurable": {"thread_id": ticket}}
+
+
+@pytest.fixture(params=["ours", "theirs"])
+def any_saver(request, kit, client):
+    return kit.SafepointSaver() if request.param == "ours" else kit.InMemorySaver()

@@ -1,0 +1,121 @@
+"""`interrupt()` becomes a question."""
+
+import re
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Literal
+
+import pytest
+
+import safepoint
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def converse(kit, client, ticket, desk):
+    """Claim the run until it completes, giving these answers. Return its output and what was asked."""
+
+    def converse(graph, given, answers, colour="sync"):
+        asked = []
+        for answer in answers:
+            with pytest.raises(safepoint.Held):
+                kit.in_run(client, ticket, graph, given, colour=colour)
+            wait = desk.call(f"/runs/{desk.run['id']}/waits")["results"][-1]
+            asked.append((wait["question"], wait["choices"] or None))
+            desk.decide("answer", answer=answer)
+        return kit.in_run(client, ticket, graph, given, colour=colour), asked
+
+    return converse
+
+
+@pytest.mark.parametrize("colour", ["sync", "async"])
+def test_each_interrupt_of_parallel_nodes_and_subgraphs_is_asked_once(kit, any_saver, converse, colour):
+    def asks(*questions):
+        return lambda state: {"log": [(each, kit.interrupt(each)) for each in questions]}
+
+    graph = kit.graph(any_saver, [asks("Beside?"), kit.graph(None, asks("First?", "Second?"))])
+    answers = [None, {"cents": 5}, False]
+
+    output, asked = converse(graph, {"log": []}, answers, colour)
+
+    assert sorted(question for question, _ in asked) == ["Beside?", "First?", "Second?"]
+    assert dict(output["log"]) == {
+        question: answer for (question, _), answer in zip(asked, answers, strict=True)
+    }
+
+
+def test_an_answer_is_not_used_for_the_next_question_after_a_crash_between_them(
+    kit, client, saver, ticket, desk
+):
+    crashes = [ConnectionError()]
+
+    def node(state):
+        first = kit.interrupt("Refund?")
+        if crashes:
+            raise crashes.pop()
+        return {"log": [first, kit.interrupt("Close the account?")]}
+
+    graph = kit.graph(saver, node)
+    for error, answer in [(safepoint.Held, "yes"), (ConnectionError, None), (safepoint.Held, "no")]:
+        with pytest.raises(error):
+            kit.in_run(client, ticket, graph, {"log": []})
+        if answer:
+            desk.decide("answer", answer=answer)
+
+    assert kit.in_run(client, ticket, graph, {"log": []}) == {"log": ["yes", "no"]}
+
+
+def test_choices_are_offered_and_an_answer_that_does_not_fit_is_asked_for_again(kit, saver, converse):
+    def node(state):
+        speed = kit.interrupt({"question": "Speed?", "choices": ["fast", "slow"]})
+        size = kit.interrupt("Size?", response_schema=Literal["s", "m"])
+        return {"log": [speed, size, kit.interrupt({"how": "many"}, response_schema=int)]}
+
+    output, asked = converse(kit.graph(saver, node), {"log": []}, ["slow", "m", "several", 3])
+
+    assert output == {"log": ["slow", "m", 3]}
+    assert asked[:3] == [("Speed?", ["fast", "slow"]), ("Size?", ["s", "m"]), ('{"how": "many"}', None)]
+    assert "valid integer" in asked[3][0]
+
+
+def test_langchains_review_of_tool_calls_is_one_question_for_each(kit, saver, provider, converse):
+    @safepoint.effect(key=["order_id"])
+    def refund(order_id: str) -> str:
+        """Refund an order."""
+        return provider.send("refund", order_id)
+
+    both = kit.calls(*[(order, "refund", {"order_id": order}) for order in ("A1", "B2")])
+    model = kit.Model(reply=lambda seen: both if len(seen) == 1 else kit.AIMessage("Done."))
+    review = kit.HumanInTheLoopMiddleware({"refund": True})
+    graph = kit.create_agent(model, [refund], middleware=[review], checkpointer=saver)
+
+    _, asked = converse(graph, {"messages": ["Refund both."]}, ["reject", "approve"])
+
+    assert [row["key"] for row in provider.done("refund")] == ["B2"]
+    assert asked[0][0].startswith('Call refund with {"order_id": "A1"}?')
+    assert asked[0][1] == ["approve", "reject"]
+
+
+def test_the_manuals_agent_asks_and_then_refunds_once(kit, client, ticket, desk, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/langgraph.md").read_text()
+    script = tmp_path / "support.py"
+    script.write_text(re.search(r"^```python\n(.*?)^```", page, re.S | re.M)[1])
+    refunds = []
+    replies = [
+        kit.calls(("1", "ask_manager", {"question": "May I?"})),
+        kit.calls(("2", "refund", {"order_id": "A1", "cents": 4000, "reason": "broken"})),
+        kit.AIMessage("Refunded."),
+    ]
+    yours = {
+        "model": kit.Model(reply=lambda seen: replies[len(seen) // 2]),
+        "payments": SimpleNamespace(refund=lambda *args, **options: refunds.append(args) or "re_1"),
+    }
+    support = runpy.run_path(str(script), yours)["support"]
+
+    with pytest.raises(safepoint.Held, match="May I"):
+        support(ticket, "A1 arrived broken.")
+    desk.decide("answer", answer="yes")
+
+    assert (support(ticket, "A1 arrived broken."), len(refunds)) == ("Refunded.", 1)
