@@ -27,6 +27,7 @@ COMMANDS = {
     "channel": Listed("say where alerts go"),
     "erase": Listed("erase the payloads of runs"),
     "audit": Listed("rebuild runs from their history, and report any difference"),
+    "import": Listed(None),
     "serve-web": Listed(None, needs="settings"),
     "serve-tasks": Listed(None, needs="settings"),
 }

@@ -15,11 +15,25 @@ VALUE_CHARS = 300
 
 
 def briefing(run: Run) -> str:
+    parts = [
+        "\n".join([f"{title}:", *(f"- {line}" for line in lines)])
+        for title, lines in sections_of(run).items()
+        if lines
+    ]
+    resumed = (
+        "This run was interrupted and is being resumed."
+        if run.epoch > 1
+        else "This is the run's first start."
+    )
+    return "\n\n".join([resumed, *(parts or ["It has not acted on the outside world yet."])])
+
+
+def sections_of(run: Run) -> dict[str, list[str]]:
     effects = list(run.effects.order_by("created_at", "seq"))
     told = (
         run.events.filter(kind__in=[*DECISIONS, Kind.NOTED, Kind.REPLANNED]).defer("payload").order_by("seq")
     )
-    sections = {
+    return {
         "Already done. Do not do these again": [_done(e) for e in effects if e.state == EffectState.APPLIED],
         "May or may not have happened. Do not work around these": [
             _named(e) for e in effects if e.state in (EffectState.STARTED, EffectState.UNKNOWN)
@@ -43,17 +57,6 @@ def briefing(run: Run) -> str:
         ],
         "Decisions and notes": [_line(history.sentence(event), None) for event in told],
     }
-    parts = [
-        "\n".join([f"{title}:", *(f"- {line}" for line in lines)])
-        for title, lines in sections.items()
-        if lines
-    ]
-    resumed = (
-        "This run was interrupted and is being resumed."
-        if run.epoch > 1
-        else "This is the run's first start."
-    )
-    return "\n\n".join([resumed, *(parts or ["It has not acted on the outside world yet."])])
 
 
 def _named(effect: Effect) -> str:

@@ -41,6 +41,8 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
     match kind:
         case Kind.STARTED:
             return "The run was created."
+        case Kind.IMPORTED:
+            return f"{actor} imported the run from a file." if actor else "The run was imported from a file."
         case Kind.CLAIMED:
             version = f" on version {data['version']}" if data["version"] else ""
             return printable(f"{data['holder'] or 'A worker'} claimed the run{version}.")
@@ -71,10 +73,16 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
             return f"The wait for {label} {'ran out of time' if data['timed_out'] else 'ended'}."
         case Kind.SIGNALLED:
             return f"{actor} sent the signal {label}." if actor else f"The signal {label} arrived."
+        case Kind.EFFECT_MET:
+            return f"The run asked for {label}, which is the imported call {data['was']}."
         case Kind.EFFECT_STARTED:
+            if data.get("imported"):
+                return f"The file has the call {label}."
             again = " again under the same idempotency key" if data["resend"] else ""
             return f"{label} was cleared to be sent{again} (attempt {data['attempt']})."
         case Kind.EFFECT_OUTCOME:
+            if data.get("imported"):
+                return f"The file has no result for {label}."
             if data.get("lost"):
                 return f"The lease ended with no word on attempt {data['attempt']} of {label}."
             outcome = _OUTCOMES[data["outcome"]] if data["sent"] else "was never sent"

@@ -19,6 +19,7 @@ from runs.case import Case
 from runs.dossier import Dossier, gather
 from runs.gate import Ask, Cause
 from runs.gate.effects import result_missing
+from runs.importing import calls
 from runs.leases import leased
 from runs.models import Finding
 from runs.words import Closure, Code, Kind
@@ -74,7 +75,7 @@ def _find_or_draft(case: Case, agent: Agent, intent: Intent) -> Effect:
         case.join_shared_effects()
     owner = [] if shared else [agent.name, run.key]
     identity = rules.identity_of(run.project_id, owner, intent.name, intent.key, _repeated(case, intent))
-    effect = next(iter(Effect.objects.filter(identity=identity)), None)
+    effect = next(iter(Effect.objects.filter(identity=identity)), None) or calls.meet(case, intent, identity)
     if effect is None:
         effect = ledger.draft(run.project_id, identity, intent, case.now)
         ledger.describe(effect, intent, run_id=run.id, seq=run.seq)

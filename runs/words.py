@@ -31,6 +31,7 @@ class Code(TextChoices):
     CRASH_LOOP = "crash_loop"
     APPROVAL_NEEDED = "approval_needed"
     OPERATOR_HOLD = "operator_hold"
+    UNVERIFIED = "unverified"
     UNCLAIMED = "unclaimed"
 
 
@@ -93,6 +94,7 @@ class Kind(TextChoices):
     """What an event in a run's history records."""
 
     STARTED = "started"
+    IMPORTED = "imported"
     CLAIMED = "claimed"
     INTERRUPTED = "interrupted"
     STATUS_CHANGED = "status_changed"
@@ -110,6 +112,7 @@ class Kind(TextChoices):
     EFFECT_STARTED = "effect_started"
     EFFECT_OUTCOME = "effect_outcome"
     EFFECT_SKIPPED = "effect_skipped"
+    EFFECT_MET = "effect_met"
     EFFECT_REFUSED = "effect_refused"
     EFFECT_CHECKED = "effect_checked"
     EFFECT_UNDONE = "effect_undone"

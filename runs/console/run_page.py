@@ -12,16 +12,17 @@ from django.utils import timezone
 from core import audit
 from core.errors import NotFound
 from core.models import Role
-from runs import records, triage
+from core.payloads import Payload
+from runs import exports, records, triage
 from runs.assessment import current
 from runs.checkpoints import Saved
-from runs.console import values
+from runs.console import state, values
 from runs.console.access import ConsoleRequest, console_view, is_refresh, way_back
 from runs.console.forms import Form
 from runs.console.masking import Veil
 from runs.console.review import line, review
 from runs.models import Run
-from runs.words import DECISIONS
+from runs.words import DECISIONS, Status
 
 REVEAL_LIFE = timedelta(minutes=5)
 HISTORY_ROWS = 100
@@ -42,7 +43,7 @@ def show(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
 
 def render_run(request: ConsoleRequest, run_id: UUID, problem: str = "", status: int = 200) -> HttpResponse:
     run, veil = visible_run(request, run_id), _veil(request, run_id)
-    seen = request.GET.get("seen")
+    seen, saved = request.GET.get("seen"), records.checkpoint_at(run)
     context = {
         "run": run,
         "review": review(run, veil),
@@ -51,6 +52,7 @@ def render_run(request: ConsoleRequest, run_id: UUID, problem: str = "", status:
         "news": _news(run) if is_refresh(request) and seen and seen != run.evidence else "",
         "typed": request.POST,
         "people": triage.assignable(run.project_id),
+        "glance": saved and state.glance(saved.state, veil),
         "input": values.fields(run.input, veil),
         "result": values.fields(run.result, veil),
         "labels": run.label_rows.order_by("text"),
@@ -82,22 +84,36 @@ def checkpoints(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
         raise NotFound("The run has no checkpoints.")
     new = _checkpoint(run, asked["new"] or numbers[0])
     old = _checkpoint(run, asked["old"]) if asked["old"] else None
+    shown, table = None, None
     if old:
         table = values.changes(old.state.load(), new.state.load(), veil, STATE_ROWS)
     else:
-        table = values.fields_of(new.state.load(), veil, STATE_ROWS)
+        shown = state.whole(new.state, veil, asked["before"])
+        if shown.rest or not (shown.handoff or shown.conversation):
+            table = values.fields_of(shown.rest, veil, STATE_ROWS)
     context = {
         "run": run,
         "veil": veil,
         "numbers": numbers,
+        "can_rewind": run.status == Status.HELD and request.member.has(Role.OPERATOR),
         "old": old,
         "new": new,
         "bytes": len(new.state.raw),
         "previous": next((number for number in numbers if number < new.seq), None),
         "position": values.fields(new.position, veil),
         "table": table,
+        "state": shown,
     }
     return render(request, "run/checkpoints.html", context)
+
+
+@console_view(Role.OPERATOR)
+def export(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
+    document = Payload.of(exports.export_run(run_id, request.member))
+    # Nothing in it is masked, so it counts as revealing.
+    audit.record(request.member, "export", "exported a run", run_id=run_id)
+    headers = {"Content-Disposition": f'attachment; filename="run-{run_id}.json"'}
+    return HttpResponse(document.raw, content_type="application/json", headers=headers)
 
 
 @console_view(Role.OPERATOR, "POST")

@@ -63,6 +63,8 @@ class Run(Tracked):
     checkpoint_digest = models.CharField(max_length=32, blank=True)
     barren_claims = models.PositiveIntegerField(default=0)
     has_shares = models.BooleanField(default=False)
+    # What the file said, if the run was imported from one.
+    import_digest = models.CharField(max_length=32, blank=True)
     # The sends for which premises were read again, because their effects ask for that every time.
     fresh_for = DataColumn[list[str]](default=list)
 

@@ -1,0 +1,1 @@
+"""Turns a file that an agent left behind into a held run."""

@@ -1,0 +1,80 @@
+"""Makes a held run of a file, once."""
+
+from dataclasses import dataclass
+
+from core.errors import Conflict, Invalid
+from core.models import Agent, Membership
+from core.text import fingerprint, printable
+from core.transactions import lock_name, write_transaction
+from runs import checkpoints, findings
+from runs.assessment import current, reassess
+from runs.case import open_case
+from runs.gate import Cause
+from runs.importing import calls, exported, formats
+from runs.models import Run
+from runs.starting import Start, find_or_create
+from runs.words import Code, Kind
+
+_UNVERIFIED = "The run was imported, so Safepoint has no record of what it did before."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upload:
+    file: bytes
+    name: str = ""
+    key: str = ""
+    from_agent: bool = False
+
+
+def import_file(agent: Agent, upload: Upload, by: Membership | None = None) -> Run:
+    """If the agent has a run from the same content, under this key when one is given, that one stands."""
+    contents = formats.read(upload.file, upload.name)
+    if export := exported.Export.within(contents.state):
+        return _import_export(agent, export, upload, by)
+    digest, unanswered = contents.digest(), calls.unanswered_in(contents.state.load())
+    key = upload.key or f"import-{digest[:16]}"
+    with write_transaction():
+        # The lock that a claim takes, so that the run which is found below is the one created here.
+        lock_name(f"run {agent.id} {fingerprint(key)}")
+        if earlier := _earlier(agent, key, digest, any_key=not upload.key):
+            return current(earlier)
+        title = contents.title or printable(upload.name, formats.TITLE_CHARS)
+        with open_case(find_or_create(agent, Start(key=key, title=title))) as case:
+            case.run.import_digest = digest
+            case.record(Kind.IMPORTED, actor=by.operator.name if by else "")
+            checkpoints.store(case, contents.state)
+            calls.record(case, unanswered)
+            findings.add(case, Cause(Code.UNVERIFIED, _UNVERIFIED))
+            reassess(case)
+            return case.run
+
+
+def _import_export(agent: Agent, export: exported.Export, upload: Upload, by: Membership | None) -> Run:
+    if upload.from_agent:
+        raise Invalid("file", "An export holds people's decisions, so it takes an operator's token.")
+    key = upload.key or export.key
+    with write_transaction():
+        lock_name(f"run {agent.id} {fingerprint(key)}")
+        earlier = _earlier(agent, key, export.digest, any_key=not upload.key)
+        return current(earlier) if earlier else exported.restore(agent, export, key, by.operator.name if by else "")
+
+
+def agent_for(by: Membership, name: str | None) -> Agent:
+    """The one with that name, or else the project's only one."""
+    agents = Agent.objects.filter(project=by.project_id).order_by("name")
+    found = list((agents.filter(name=name) if name else agents)[:2])
+    if len(found) != 1:
+        names = ", ".join(agents.values_list("name", flat=True)[:20]) or "none yet"
+        raise Invalid("agent", f"Name the agent that is to continue the run. The project has: {names}.")
+    return found[0]
+
+
+def _earlier(agent: Agent, key: str, digest: str, *, any_key: bool) -> Run | None:
+    runs = Run.objects.filter(agent=agent).order_by("created_at")
+    if any_key and (same := runs.filter(import_digest=digest).first()):
+        return same
+    keyed = runs.filter(key_digest=fingerprint(key)).first()
+    if keyed and keyed.import_digest != digest:
+        message = "The agent has a run with that key, which did not come from this content. Use another key."
+        raise Conflict("key_taken", message, run=keyed)
+    return keyed

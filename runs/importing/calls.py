@@ -1,0 +1,113 @@
+"""A transcript's unanswered tool calls as unknown effects, and how the resumed agent comes to meet them."""
+
+from collections.abc import Iterator
+from typing import Any
+from uuid import UUID
+
+from core.errors import Invalid
+from core.payloads import canonical, spelled
+from core.text import printable
+from effects import ledger, rules
+from effects.ledger import Intent
+from effects.models import Effect
+from effects.words import EffectState
+from runs import transcripts
+from runs.case import Case
+from runs.handoffs.restoring import exact
+from runs.models import Run
+from runs.words import Kind
+
+UNANSWERED_CALLS = 200
+_NAME_CHARS = 200
+
+
+def unanswered_in(state: Any) -> list[Intent]:
+    """Keyed by position, since call ids repeat, and so do arguments."""
+    intents: dict[tuple[str, ...], Intent] = {}
+    for number, transcript in enumerate(transcripts.found_in(state)):
+        for position, call in transcript.unanswered():
+            name = printable(call.name[:_NAME_CHARS])[:_NAME_CHARS]
+            key = [printable(".".join(transcript.path), 200), str(position)] if number else [str(position)]
+            # A reply that was cut off leaves its positions to the next one.
+            while (name, *key) in intents:
+                key.append("again")
+            intents[name, *key] = Intent(name=name, key=key, request=exact(call.arguments))
+            if len(intents) > UNANSWERED_CALLS:
+                raise Invalid("file", f"More tool calls than the limit of {UNANSWERED_CALLS} have no result.")
+    return list(intents.values())
+
+
+def record(case: Case, intents: list[Intent]) -> None:
+    run = case.run
+    for intent in intents:
+        effect = ledger.draft(run.project_id, unmet_identity(run, intent.name, intent.key), intent, case.now)
+        ledger.describe(effect, intent, run_id=run.id, seq=run.seq + 1)
+        ledger.start_attempt(effect, run_id=run.id, epoch=run.epoch, now=case.now)
+        about: dict[str, Any] = {"effect": effect.id, "label": effect.label, "attempt": 1, "imported": True}
+        case.record(Kind.EFFECT_STARTED, resend=False, **about)
+        case.record(Kind.EFFECT_OUTCOME, outcome=EffectState.UNKNOWN, lost=True, **about)
+    # The process that wrote the file may have died a moment ago, so settle time starts now.
+    ledger.lose_attempts(run.id, settle_from=case.now, now=case.now)
+
+
+def meet(case: Case, intent: Intent, identity: UUID) -> Effect | None:
+    """Give this identity to the imported call that the intent repeats, if there is one.
+
+    A transcript does not say how the agent keys its effects. Without this, a call that a person found
+    applied would be sent again under the agent's own key.
+    """
+    run = case.run
+    if not run.import_digest or intent.repeat_of or intent.resend:
+        return None
+    imported = Effect.objects.filter(run_id=run.id, attempts__epoch=0).order_by("seq")
+    unmet = [effect for effect in imported if effect.identity == unmet_identity(run, effect.name, effect.key)]
+    effect = max(unmet, key=lambda effect: _likeness(effect, intent), default=None)
+    if effect is None or not any(_likeness(effect, intent)):
+        return None
+    was = effect.label
+    asked, given = intent.matched.load(), _loaded(effect)
+    if isinstance(asked, dict) and isinstance(given, dict):
+        # The transcript's values, under the names that the agent compares.
+        effect.match = exact({name: given.get(name, value) for name, value in asked.items()})
+    else:
+        effect.match = intent.matched
+    effect.match_digest = effect.match.digest()
+    effect.identity, effect.name, effect.key, effect.scope = identity, intent.name, intent.key, intent.scope
+    effect.idempotency_key = rules.idempotency_key(identity, effect.key_number)
+    effect.save_changes()
+    case.record(Kind.EFFECT_MET, effect=effect.id, label=effect.label, was=was)
+    return effect
+
+
+def unmet_identity(run: Run, name: str, key: list[str]) -> UUID:
+    # No intent has an owner of one part, so each has to go through `meet`.
+    return rules.identity_of(run.project_id, [f"import {run.agent.name} {run.key}"], name, key, None)
+
+
+def _likeness(effect: Effect, intent: Intent) -> tuple[bool, bool, bool]:
+    """Whether they have the same position, the same arguments, and the same business key."""
+    given, asked = _loaded(effect), intent.request.load()
+    if intent.name != effect.name:
+        # One effect may serve every tool, and be told which.
+        return intent.key == effect.key and effect.name in _texts(asked), False, False
+    agreed = given
+    if isinstance(given, dict) and isinstance(asked, dict):
+        agreed = {k: v for k, v in given.items() if k in asked and canonical(asked[k]) == canonical(v)}
+        same = len(agreed) == len(given) and (bool(given) or not asked)
+    else:
+        same = canonical(given) == canonical(asked)
+    # Arguments that cannot be read may be any.
+    unread = not isinstance(given, dict)
+    return intent.key == effect.key, same, unread or set(intent.key) <= set(_texts(agreed))
+
+
+def _loaded(effect: Effect) -> Any:
+    return effect.request.load() if effect.request else None
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    else:
+        yield value if isinstance(value, str) else spelled(value)

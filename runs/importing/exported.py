@@ -1,0 +1,144 @@
+"""Makes a run again from its export. Its rows get new ids, and its effects the identities that they have here."""
+
+import json
+import uuid
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import DataError, IntegrityError, transaction
+
+from core.errors import Conflict, Invalid
+from core.models import Agent
+from core.payloads import Payload
+from core.text import fingerprint
+from effects import changes, premises, rules
+from effects.models import Effect, Share
+from effects.words import Scope
+from runs import exports, findings, history, lifecycle, reconciling
+from runs.assessment import reassess
+from runs.case import Case, open_case
+from runs.gate import Cause
+from runs.importing import calls
+from runs.models import Run
+from runs.starting import index_labels
+from runs.words import Code, Interruption, Kind, Status
+
+_UNVERIFIED = "The run was imported from an export, and may have done more since that was made."
+
+
+class Export:
+    def __init__(self, document: dict[str, Any]) -> None:
+        if document[exports.MARK] != exports.VERSION:
+            raise Invalid("file", "It was exported by a later version of Safepoint. Upgrade this one first.")
+        self.tables = document.get("tables", {})
+        if document.get("sha256") != exports.checksum(self.tables):
+            raise Invalid("file", "The export was edited or damaged: it no longer matches its checksum.")
+        self.digest, self.key = document["sha256"][:32], str(document.get("key"))
+
+    @classmethod
+    def within(cls, state: Payload) -> "Export | None":
+        if exports.MARK.encode() not in state.raw or exports.MARK not in _object(state.load()):
+            return None
+        return cls(json.loads(state.raw))
+
+
+def restore(agent: Agent, export: Export, key: str, actor: str) -> Run:
+    """The caller holds the lock on the key."""
+    try:
+        with transaction.atomic():
+            run = _Restoration(agent, export, key).store()
+            for event in run.events.defer("payload"):
+                history.sentence(event)
+            if differences := reconciling.differences(run.id):
+                raise ValueError(differences[0])
+    except (ValidationError, DataError, IntegrityError, LookupError, TypeError, ValueError, AttributeError) as error:
+        raise Invalid("file", f"The export does not describe a run ({str(error)[:200]}).") from None
+    with open_case(run.id) as case:
+        _arrive(case, actor)
+        return case.run
+
+
+def _arrive(case: Case, actor: str) -> None:
+    run = case.run
+    case.record(Kind.IMPORTED, actor=actor)
+    run.revision += 1
+    if run.status == Status.RUNNING:
+        lifecycle.interrupt(case, Interruption.HELD)
+    if not run.is_finished:
+        premises.note_interruption(run.id, case.now)
+        findings.add(case, Cause(Code.UNVERIFIED, _UNVERIFIED))
+    reassess(case)
+
+
+class _Restoration:
+    def __init__(self, agent: Agent, export: Export, key: str) -> None:
+        self._agent, self._export, self._key = agent, export, key
+        tables = export.tables
+        self._ids = {row["id"]: str(uuid.uuid4()) for rows in tables.values() for row in rows if "id" in row}
+        self._identities: dict[uuid.UUID, uuid.UUID] = {}
+
+    def store(self) -> Run:
+        [run] = self._rows("runs")
+        run.project_id, run.agent, run.import_digest = self._agent.project_id, self._agent, self._export.digest
+        run.key, run.key_digest, run.profile_versions = self._key, fingerprint(self._key), []
+        assert run.policy
+        run.save(force_insert=True)
+        index_labels(run)
+        for name, model in exports.TABLES.items():
+            rows = [] if model is Run else self._rows(name)
+            for row in rows:
+                row.run_id, row.project_id = self._owner(row, run), run.project_id
+                self._settle_in(name, row, run)
+            model._base_manager.bulk_create(rows, batch_size=200)
+        shared = Effect.objects.filter(run_id=run.id, scope=Scope.PROJECT)
+        Share.objects.bulk_create(Share(effect=effect, run_id=run.id, noted=bool(effect.applied_at)) for effect in shared)
+        return run  # type: ignore[no-any-return]
+
+    def _rows(self, name: str) -> list[Any]:
+        model = exports.TABLES[name]
+        fields = exports.columns(model)
+        rows = [
+            {column: exports.read_value(fields[column], self._renamed(column, value)) for column, value in row.items()}
+            for row in self._export.tables.get(name, ())
+        ]
+        return [model(**row) for row in rows]
+
+    def _renamed(self, column: str, value: Any) -> Any:
+        if column == "data":
+            return {name: self._renamed("id", item) for name, item in value.items()}
+        holds_id = column in ("id", "subject") or column.endswith("_id")
+        return self._ids.get(value, value) if holds_id and isinstance(value, str) else value
+
+    def _owner(self, row: Any, run: Run) -> uuid.UUID:
+        # Another run's attempt at a shared effect stays that run's.
+        return row.run_id if hasattr(row, "witness") else run.id  # type: ignore[no-any-return]
+
+    def _settle_in(self, name: str, row: Any, run: Run) -> None:
+        if name == "premises":
+            # This project has its own log of changes.
+            row.resource_digest = changes.resource_digest(run.project_id, row.resource)
+            row.accepted_change = row.noticed_change = changes.last_number(row.resource_digest)
+        elif name == "effects":
+            row.identity = self._identities[row.id] = self._identity(row, run)
+
+    def _identity(self, effect: Effect, run: Run) -> uuid.UUID:
+        if str(effect.id) in self._unmet():
+            return calls.unmet_identity(run, effect.name, effect.key)
+        owner = [] if effect.scope == Scope.PROJECT else [self._agent.name, run.key]
+        repeats = effect.repeat_of_id and self._identities[effect.repeat_of_id]
+        identity = rules.identity_of(run.project_id, owner, effect.name, effect.key, repeats)
+        if Effect.objects.filter(identity=identity).exists():
+            message = f"This project has its own record of {effect.label}, which an import must not replace."
+            raise Conflict("effect_taken", message)
+        return identity
+
+    def _unmet(self) -> set[str]:
+        """Tool calls that came from a transcript, and that the agent has not reached yet."""
+        about = [(event["kind"], event["data"]) for event in self._export.tables["events"]]
+        imported = {data["effect"] for _, data in about if data.get("imported")}
+        met = {data["effect"] for kind, data in about if kind == Kind.EFFECT_MET}
+        return {self._ids[effect_id] for effect_id in imported - met}
+
+
+def _object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,52 @@
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+from rest_framework.exceptions import ValidationError
+
+from core import identities
+from core.api.fields import KEY_CHARS, Name
+from core.management.projects import project_named
+from core.models import Agent
+from core.payloads import encode
+from core.transactions import write_transaction
+from runs.api.outputs import RunSerializer
+from runs.importing import arrival
+from runs.importing.text import FILE_BYTES
+
+SPARE_AGENT = "imported"
+
+
+class Command(BaseCommand):
+    help = (
+        "Turn a file into a held run in this machine's database. `safepoint import` does this with no token."
+    )
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", metavar="FILE")
+        parser.add_argument("--key")
+        parser.add_argument("--agent")
+        parser.add_argument("--project", default=identities.DEFAULT_PROJECT)
+
+    def handle(self, *_: Any, file: str, key: str | None, agent: str | None, project: str, **__: Any) -> None:
+        try:
+            key = "" if key is None else Name(KEY_CHARS).to_internal_value(key)
+        except ValidationError as error:
+            raise CommandError(f"--key: {error.args[0]}") from None
+        with sys.stdin.buffer if file == "-" else open(file, "rb") as source:
+            raw = source.read(FILE_BYTES + 1)
+        upload = arrival.Upload(file=raw, name="" if file == "-" else Path(file).name, key=key)
+        # A file that is refused leaves no agent behind.
+        with write_transaction():
+            within = project_named(project, create=False)
+            names = list(Agent.objects.filter(project=within).values_list("name", flat=True)[:2])
+            owner = identities.ensure_agent(agent or (names[0] if len(names) == 1 else SPARE_AGENT), within)
+            run = arrival.import_file(owner, upload)
+        if not agent:
+            notice = (
+                f"With no token, the run is in this machine's database and belongs to the agent {owner.name}."
+            )
+            self.stderr.write(f"{notice} --agent chooses another.", style_func=str)
+        self.stdout.write(encode(RunSerializer(run).data).decode())
