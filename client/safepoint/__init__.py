@@ -21,9 +21,9 @@ from safepoint._errors import (
     Unavailable,
     UsageError,
 )
-from safepoint._memory import Memory
-from safepoint._files import LocalStore
 from safepoint._exiting import exit_on_halt
+from safepoint._files import LocalStore
+from safepoint._memory import Memory
 from safepoint._records import Absent, Applied, Effect, ReadyRun, Undo
 from safepoint._run import AsyncRun, Run
 from safepoint._version import VERSION

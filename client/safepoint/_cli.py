@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from importlib import metadata
 
+from safepoint._terminal.options import SUMMARIES
+
 _HELP = """\
 usage: safepoint COMMAND [OPTIONS]
 
@@ -30,6 +32,10 @@ def main(argv: list[str] | None = None) -> int:
         from safepoint import _import_command
 
         return _import_command.main(arguments[1:], _server_commands)
+    if command in SUMMARIES:
+        from safepoint._terminal import commands
+
+        return commands.main(command, arguments[1:])
     if command == "--version":
         from safepoint._version import VERSION
 
@@ -37,7 +43,9 @@ def main(argv: list[str] | None = None) -> int:
         return 0
     server = _server_commands()
     if command in ("-h", "--help", "help"):
-        print(_HELP, flush=True)
+        print(_HELP)
+        print("Commands for operators, whose token is in SAFEPOINT_TOKEN:")
+        print(*(f"  {name:<15} {summary}" for name, summary in SUMMARIES.items()), "", sep="\n", flush=True)
         return server(["--help"]) if server else 0
     if server is None:
         print(

@@ -39,6 +39,8 @@ class Halted(SafepointError):
     """The run cannot go on now. When `retryable`, a later try may succeed with no person's help."""
 
     retryable: bool = False
+    # EX_TEMPFAIL, in sysexits.h. The halts that a retry cannot help have their own.
+    exit_code: int = 75
 
     def __init__(self, message: str = "", *, url: str | None = None) -> None:
         super().__init__(message)
@@ -47,6 +49,8 @@ class Halted(SafepointError):
 
 class Held(Halted):
     """A person must look at `findings`, on the page at `url`."""
+
+    exit_code = 3
 
     def __init__(
         self, message: str = "", *, url: str | None = None, findings: list[dict[str, Any]] | None = None
@@ -58,6 +62,8 @@ class Held(Halted):
 class Finished(Halted):
     """The run was already completed, with `result`."""
 
+    exit_code = 0
+
     def __init__(self, message: str = "", *, url: str | None = None, result: Any = None) -> None:
         super().__init__(message, url=url)
         self.result = result
@@ -67,6 +73,8 @@ class Finished(Halted):
 
 class Abandoned(Halted):
     """The run was given up, by a person or for its age."""
+
+    exit_code = 4
 
 
 class Busy(Halted):

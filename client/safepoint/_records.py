@@ -30,6 +30,16 @@ class Absent:
 
 
 @dataclass(frozen=True)
+class ReadyRun:
+    """A run that a worker hands over. Every worker gives the same `job_name` for the same restart."""
+
+    id: str
+    key: str
+    entry: str
+    job_name: str
+
+
+@dataclass(frozen=True)
 class Undo:
     """An undo with the safeguards of any other effect. `function` receives the applied `Effect`."""
 

@@ -33,16 +33,17 @@ def is_terminating() -> bool:
     return _terminating
 
 
-def stop_all(reason: str) -> None:
+def stop_all(reason: str, grace_seconds: float = GRACE_SECONDS) -> None:
     """Halt every run of this process, give calls in flight a moment to finish, and release."""
     sessions = list(_sessions)
     for session in sessions:
         session.stop(LeaseLost(f"Run {session.key!r} was released. {reason}"))
-    wait([in_thread(partial(_release, session, reason)) for session in sessions], timeout=2 * GRACE_SECONDS)
+    releases = [in_thread(partial(_release, session, reason, grace_seconds)) for session in sessions]
+    wait(releases, timeout=grace_seconds + GRACE_SECONDS)
 
 
-def _release(session: Session, reason: str) -> None:
-    session.wait_for_calls(GRACE_SECONDS)
+def _release(session: Session, reason: str, grace_seconds: float) -> None:
+    session.wait_for_calls(grace_seconds)
     drive(session.release(BLOCKING, reason))
 
 

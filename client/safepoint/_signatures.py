@@ -72,7 +72,8 @@ class Function:
             raise DecodeError(f"The stored arguments of {self.name} are not an object of names and values.")
         arguments = {name: self._restore_one(name, item) for name, item in pairs}
         if not self._rest and (gone := [name for name in arguments if name not in self.parameters]):
-            raise DecodeError(f"{self.name} no longer has the parameter {gone[0]!r}, which is stored.")
+            hint = _options.suggestion(gone[0], self.parameters)
+            raise DecodeError(f"{self.name} has no parameter {gone[0]!r}, which is stored.{hint}")
         for name in self.parameters:
             parameter = self.signature.parameters[name]
             default = () if parameter.kind is _Parameter.VAR_POSITIONAL else parameter.default

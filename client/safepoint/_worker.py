@@ -12,8 +12,10 @@ from urllib.parse import urlencode, urlsplit
 from safepoint import _checks, _drivers, _registry
 from safepoint._api import Json, Request
 from safepoint._client import Client
+from safepoint._display import plain
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive, in_thread
-from safepoint._errors import Halted, SafepointError, Unavailable, error_text
+from safepoint._errors import Halted, Held, SafepointError, Unavailable, error_text
+from safepoint._handing import Handover
 
 log = logging.getLogger("safepoint")
 
@@ -28,11 +30,20 @@ Job = Callable[[Driver], Coroutine[Any, Any, None]]
 class Lane:
     """Jobs under way, by id. Checks and runs each have a lane, so that slow runs cannot crowd out checks."""
 
-    def __init__(self, width: int, loop: asyncio.AbstractEventLoop, on_room: Callable[[], None]) -> None:
+    def __init__(
+        self, width: int, loop: asyncio.AbstractEventLoop, wake: Callable[[], None], *, once: bool
+    ) -> None:
         self._width = width
         self._loop = loop
-        self._on_room = on_room
+        self._wake = wake
+        self._once = once
         self._jobs: dict[str, Future[None]] = {}
+        # Kept only when each job gets one try: one that fails would otherwise come round for ever.
+        self._tried: set[str] = set()
+
+    @property
+    def jobs(self) -> list[Future[None]]:
+        return list(self._jobs.values())
 
     def tidy(self) -> None:
         """Forget finished jobs. Only before a listing: an older listing may still name them."""
@@ -43,29 +54,54 @@ class Lane:
         return len(self._jobs) >= self._width
 
     def start(self, job_id: str, job: Job, *, is_async: bool) -> None:
-        if job_id in self._jobs:
+        if job_id in self._jobs or job_id in self._tried:
             return
+        if self._once:
+            self._tried.add(job_id)
         if is_async:
             future = asyncio.run_coroutine_threadsafe(job(AWAITING), self._loop)
         else:
             future = in_thread(lambda: drive(job(BLOCKING)))
         self._jobs[job_id] = future
-        if self.is_full:
+        if self.is_full or self._once:
             # More work is probably waiting, and should not have to wait for the next poll too.
-            future.add_done_callback(lambda _: self._on_room())
+            future.add_done_callback(lambda _: self._wake())
 
 
 class Worker:
-    def __init__(self, entries: dict[Client, list[str]], concurrency: int, wake: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        entries: dict[Client, list[str]],
+        concurrency: int,
+        wake: Callable[[], None],
+        *,
+        once: bool = False,
+        handover: Handover | None = None,
+    ) -> None:
         """`entries` gives, for each client to poll, the agent functions to restart through it."""
         self._entries = entries
+        self._once = once
+        self._handover = handover
         # One loop for all async code: a module's async clients are tied to the loop that first used them.
         loop = asyncio.new_event_loop()
         threading.Thread(target=loop.run_forever, name="safepoint-loop", daemon=True).start()
-        self._checks = Lane(_MAX_CHECKS_AT_ONCE, loop, wake)
-        self._runs = Lane(concurrency, loop, wake)
+        self._checks = Lane(_MAX_CHECKS_AT_ONCE, loop, wake, once=once)
+        self._runs = Lane(concurrency, loop, wake, once=once)
         self._away: set[Client] = set()
-        self.stopping = False
+        self._checked: set[tuple[Client, str]] = set()
+        self._has_held = self._has_failed = self.stopping = False
+
+    @property
+    def jobs(self) -> list[Future[None]]:
+        """Those under way, and those that have ended since the last poll began."""
+        return self._checks.jobs + self._runs.jobs
+
+    def exit_code(self) -> int:
+        """What a single pass came to. A check can hold a run too, without any restart."""
+        if self._has_failed:
+            return 1
+        runs = (drive(c._api.send(BLOCKING, Request(f"/runs/{run_id}"))).body for c, run_id in self._checked)
+        return Held.exit_code if self._has_held or any(run["status"] == "held" for run in runs) else 0
 
     def poll(self) -> None:
         """Start what is due. Raise ApiError if the server refuses this worker."""
@@ -74,6 +110,8 @@ class Worker:
                 self._start_checks(client)
                 self._start_runs(client, entries)
             except Unavailable as unavailable:
+                if self._once:
+                    raise
                 if client not in self._away:
                     log.warning("%s; the worker keeps trying.", unavailable)
                 self._away.add(client)
@@ -86,14 +124,42 @@ class Worker:
         names = {*_registry.premises, *(name for name, e in list(_registry.effects.items()) if e.verify)}
         for check in self._due(client, self._checks, "/checks", {}, "name", sorted(names)):
             if answerer := _checks.answerer(check):
+                if self._once:
+                    self._checked.add((client, check["run_id"]))
                 job = partial(_answer, client, check)
                 self._checks.start(check["id"], job, is_async=_drivers.is_async(answerer))
 
     def _start_runs(self, client: Client, entries: list[str]) -> None:
         ready = {"status": "ready", "due": "true"}
+        if handover := self._handover:
+            handover.tidy()
         for run in self._due(client, self._runs, "/runs", ready, "entry", entries):
-            is_async = _registry.agents[run["entry"]].function.is_async
-            self._runs.start(run["id"], partial(_restart, client, run), is_async=is_async)
+            if handover is None:
+                is_async = _registry.agents[run["entry"]].function.is_async
+                self._runs.start(run["id"], partial(self._restart, client, run), is_async=is_async)
+            elif handover.is_due(run):
+                self._runs.start(run["id"], partial(self._hand, handover, run), is_async=handover.is_async)
+
+    async def _hand(self, handover: Handover, run: Json, io: Driver) -> None:
+        if not await handover.hand(run, io):
+            self._has_failed = True
+
+    async def _restart(self, client: Client, run: Json, io: Driver) -> None:
+        log.info("Resuming run %r with %s.", run["key"], run["entry"])
+        try:
+            await _registry.agents[run["entry"]].restart(io, client, run["key"])
+        except Halted as halted:
+            log.warning("%s", plain(halted))
+            if isinstance(halted, Held):
+                self._has_held = True
+            elif isinstance(halted, Unavailable):
+                self._has_failed = True
+        except BaseException:
+            # Even sys.exit() in one run must not end the others, nor the loop that they share.
+            log.exception("Run %r failed, and was released.", run["key"])
+            self._has_failed = True
+        else:
+            log.info("Run %r is completed.", run["key"])
 
     def _due(
         self, client: Client, lane: Lane, path: str, filters: Json, by: str, names: list[str]
@@ -105,7 +171,8 @@ class Worker:
             for _ in range(_MAX_PAGES):
                 if lane.is_full or not query:
                     break
-                page = drive(client._api.send(BLOCKING, Request(f"{path}?{query}"), retry_seconds=0.1)).body
+                request = Request(f"{path}?{query}")
+                page = drive(client._api.send(BLOCKING, request, retry_seconds=5 if self._once else 0.1)).body
                 yield from (item for item in page["results"] if not (lane.is_full or self.stopping))
                 # Only the query: behind a proxy the server may not know its own address.
                 query = urlsplit(page["next"] or "").query
@@ -117,16 +184,3 @@ async def _answer(client: Client, check: Json, io: Driver) -> None:
             log.info("Checked %s %s.", check["name"], check["key"])
     except (SafepointError, SystemExit) as error:
         log.warning("The check of %s %s was not answered. %s", check["name"], check["key"], error_text(error))
-
-
-async def _restart(client: Client, run: Json, io: Driver) -> None:
-    log.info("Resuming run %r with %s.", run["key"], run["entry"])
-    try:
-        await _registry.agents[run["entry"]].restart(io, client, run["key"])
-    except Halted as halted:
-        log.warning("%s", halted)
-    except BaseException:
-        # Even sys.exit() in one run must not end the others, nor the loop that they share.
-        log.exception("Run %r failed, and was released.", run["key"])
-    else:
-        log.info("Run %r is completed.", run["key"])

@@ -185,7 +185,7 @@ def test_stored_arguments_are_rebuilt_for_every_kind_of_parameter():
 
 @pytest.mark.parametrize(
     ("stored", "reason"),
-    [({}, "needs the argument 'cents'"), ({"cents": 1, "memo": ""}, "no longer has the parameter 'memo'")],
+    [({}, "needs the argument 'cents'"), ({"cents": 1, "memo": ""}, "has no parameter 'memo'")],
 )
 def test_stored_arguments_that_no_longer_fit_the_signature_are_an_error(stored, reason):
     with pytest.raises(safepoint.DecodeError, match=reason):

@@ -1,0 +1,1 @@
+"""What the pytest plugin does: kill an agent at every crash point, resume it, and count its effects."""

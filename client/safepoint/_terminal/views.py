@@ -1,0 +1,122 @@
+"""What people read. Every value passes through `table` or `plain`."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from safepoint._api import Json
+from safepoint._display import plain, table
+from safepoint._errors import shorten
+
+_CELL_CHARACTERS = 60
+_VALUE_CHARACTERS = 300
+
+Row = Sequence[object]
+
+
+def runs(rows: list[Json]) -> str:
+    lines = [
+        (_cell(run["key"]), run["status"], run["agent"], _when(run["created_at"]), run["id"], _codes(run))
+        for run in rows
+    ]
+    return table([("KEY", "STATUS", "AGENT", "STARTED", "ID", "FINDINGS"), *lines]) if rows else "No runs."
+
+
+def escalations(rows: list[Json]) -> str:
+    lines = [(row["run_id"], _when(row["opened_at"]), row["code"], row["message"]) for row in rows]
+    return table([("RUN", "OPENED", "CODE", "MESSAGE"), *lines]) if rows else "Nothing needs a person."
+
+
+def run(whole: Json) -> str:
+    sections = {
+        "Findings": [row for finding in whole["findings"] for row in _finding(finding)],
+        "Effects": [row for effect in whole["effects"] for row in _effect(effect)],
+        "Premises": [row for premise in whole["premises"] for row in _premise(premise)],
+        "Waiting": [_wait(wait) for wait in whole["waits"] if not (wait["ended_at"] or wait["question"])],
+        "History": [(e["seq"], _when(e["at"]), e["message"]) for e in whole.get("events", ())],
+    }
+    parts = [f"{title}\n{table(rows, '  ')}" for title, rows in sections.items() if rows]
+    return "\n\n".join([table(_heading(whole)), *parts, f"Evidence  {plain(whole['evidence'])}"])
+
+
+def _heading(run: Json) -> list[Row]:
+    fields = {
+        "Run": run["key"],
+        "Title": run["title"],
+        "Status": run["status"],
+        "Agent": run["agent"],
+        "Id": run["id"],
+        "Parent": run["parent_id"],
+        "Started": _when(run["created_at"]),
+        "Finished": _when(run["finished_at"]),
+        "Expires": not run["finished_at"] and _when(run["expires_at"]),
+        "Input": _value(run["input"]),
+        "Result": _value(run["result"]),
+        "Error": run["error"],
+        "Page": run["url"],
+    }
+    return [(name, text) for name, text in fields.items() if text]
+
+
+def _finding(finding: Json) -> list[Row]:
+    # The message has only the start of a long question.
+    question = finding["question"] and finding["question"] not in finding["message"] and finding["question"]
+    choices = finding["choices"] and _value(finding["choices"], whole=True)
+    return [(finding["code"], finding["message"]), *_details(question=question, choices=choices)]
+
+
+def _effect(effect: Json) -> list[Row]:
+    marks = {"owed": effect["owed"], "undone": effect["undone_at"], "ticked": effect["ticked_at"]}
+    state = ", ".join([effect["state"], *(mark for mark, is_set in marks.items() if is_set)])
+    details = _details(
+        id=effect["id"],
+        summary=effect["summary"],
+        # Nobody should approve or resolve a request of which they saw only a part.
+        request=_value(effect["request"], whole=effect["state"] != "applied"),
+        result=_value(effect["result"]),
+        error=effect["error"],
+        idempotency_key=effect["state"] == "unknown" and effect["idempotency_key"],
+        settles=effect["state"] == "unknown" and _when(effect["settles_at"]),
+        link=effect["link"],
+    )
+    return [(state, " ".join([effect["name"], *effect["key"]])), *details]
+
+
+def _premise(premise: Json) -> list[Row]:
+    state = "changed" if premise["changed"] else "not checked" if premise["stale"] else "unchanged"
+    details = _details(
+        fields=", ".join(premise["changed"]),
+        read=_value(premise["value"], whole=bool(premise["changed"])),
+        now=premise["changed"] and _value(premise["latest"], whole=True),
+        checked=_when(premise["checked_at"]),
+    )
+    return [(state, " ".join([premise["name"], *premise["key"]])), *details]
+
+
+def _wait(wait: Json) -> Row:
+    until = wait["wake_at"] and f"until {_when(wait['wake_at'])}"
+    return wait["kind"], " ".join(filter(None, [wait["signal"], until]))
+
+
+def _details(**fields: object) -> list[Row]:
+    return [("", f"  {name.replace('_', ' ')}: {text}") for name, text in fields.items() if text]
+
+
+def _value(value: Any, *, whole: bool = False) -> str:
+    text = "" if value is None else json.dumps(value, ensure_ascii=False)
+    if whole or len(text) <= _VALUE_CHARACTERS:
+        return text
+    return f"{shorten(text, _VALUE_CHARACTERS)} (--json has the rest)"
+
+
+def _cell(text: str) -> str:
+    return shorten(plain(text), _CELL_CHARACTERS)
+
+
+def _codes(run: Json) -> str:
+    return ", ".join(sorted({finding["code"] for finding in run["findings"]}))
+
+
+def _when(moment: str | None) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S %Z}" if moment else ""
