@@ -112,6 +112,7 @@ _tick = {"schedule": SWEEP_SECONDS, "options": {"expires": max(SWEEP_SECONDS, 5)
 CELERY_BEAT_SCHEDULE = {
     "sweep": {"task": "runs.tasks.sweep", **_tick},
     "probe": {"task": "runs.tasks.probe", **_tick},
+    "summon": {"task": "runs.tasks.summon", **_tick},
     "alert": {"task": "runs.tasks.alert", **_tick},
 }
 

@@ -13,8 +13,8 @@ from runs.case import Case, open_case
 from runs.dossier import Dossier, gather
 from runs.gate import Ask, Verdict, judge
 from runs.models import Finding, Run
+from runs.prompting import prompt_probes, prompt_summons
 from runs.replanning import replan
-from runs.waking import wake_probes
 from runs.words import Interruption, Kind, Status
 
 
@@ -100,10 +100,11 @@ def _write(case: Case, dossier: Dossier, verdict: Verdict, *, replanned: bool) -
             premise.stale = True
             premise.save_changes()
     open_checks = checks.sync(run.id, run.agent_id, verdict.wants, now)
-    wake_probes(case, open_checks)
+    prompt_probes(case, open_checks)
     if verdict.status != run.status:
         run.status, run.waiting_since_at = verdict.status, now
         case.record(Kind.STATUS_CHANGED, status=verdict.status)
+        prompt_summons(case)
     if verdict.expiring and run.warned_at is None:
         case.record(Kind.EXPIRY_WARNED, expires_at=run.expires_at.isoformat())
     run.warned_at = (run.warned_at or now) if verdict.expiring else None

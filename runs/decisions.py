@@ -18,7 +18,7 @@ from runs.claims import ask_again
 from runs.evidence import Decision, deciding, require_evidence, run_deciding_on
 from runs.gate import Cause
 from runs.models import Finding, Run
-from runs.waking import wake_probes
+from runs.prompting import prompt_probes
 from runs.words import APPROVABLE, Closure, Code, Interruption, Kind, Status
 
 LONGEST_EXTENSION = timedelta(days=3650)
@@ -97,7 +97,7 @@ def reverify(run_id: UUID, by: Membership) -> list[Check]:
         for check in asked:
             check.due_at = min(check.due_at, case.now)
             check.save_changes()
-        wake_probes(case, asked)
+        prompt_probes(case, asked)
         case.record(Kind.REVERIFIED, actor=by.operator.name, checks=len(asked))
         return asked
 

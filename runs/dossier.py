@@ -46,6 +46,7 @@ class Dossier:
             waiting_since_at=run.waiting_since_at,
             restart_at=run.restart_at,
             barren_claims=run.barren_claims,
+            last_error=run.error,
             effects=tuple(_effect_facts(effect, run) for effect in self.effects),
             premises=tuple(_premise_facts(p, self.foreign_change(p)) for p in self.premises),
             standing=tuple(cause_of(f) for f in self.open_findings if f.code not in DERIVED),

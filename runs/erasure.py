@@ -67,8 +67,9 @@ def _erase(case: Case, actor: str, *, abandon: bool) -> bool:
     run.waits.update(question="", choices=[], value=None)
     run.signals.update(value=None)
     for finding in run.findings.select_related("effect", "wait"):
-        if subject := finding.effect or finding.wait:
-            finding.message = _SUMMARY.sub(f"“{subject.label}”".replace("\\", r"\\"), finding.message)
+        subject = finding.effect or finding.wait
+        label = subject.label if subject else "erased"
+        finding.message = _SUMMARY.sub(f"“{label}”".replace("\\", r"\\"), finding.message)
         finding.payload = None
         finding.save_changes()
     erase_written_by(run)

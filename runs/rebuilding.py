@@ -60,7 +60,8 @@ def _follow_run(standing: Standing, event: Event) -> None:
             standing.status = data["status"]
         case Kind.STEP:
             standing.steps.append(event.seq)
-        case Kind.CHECKPOINT:
+        # A thread keeps its own checkpoints.
+        case Kind.CHECKPOINT if "thread" not in data:
             standing.checkpoints.append(event.seq)
         case Kind.REPLANNED | Kind.REWOUND:
             standing.steps = [seq for seq in standing.steps if seq <= data["after_seq"]]

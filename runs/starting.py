@@ -15,6 +15,7 @@ from runs import lifecycle
 from runs.assessment import reassess
 from runs.case import open_case
 from runs.models import Label, Run
+from runs.prompting import prompt_summons
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,7 @@ def start_run(agent: Agent, start: Start) -> Run:
     """Leave a run for a worker to pick up. If the key has a run already, that one stands."""
     with write_transaction(), open_case(find_or_create(agent, start)) as case:
         reassess(case)
+        prompt_summons(case)
         return case.run
 
 

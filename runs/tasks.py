@@ -2,7 +2,7 @@ from celery import shared_task
 
 from core.alerts import outbox
 from core.api import replies
-from runs import probing, retention
+from runs import probing, retention, summons
 from runs import sweep as sweeping
 from runs.alerts import telling
 
@@ -25,3 +25,9 @@ def alert() -> None:
     telling.tell()
     outbox.start()
     outbox.forget_old()
+
+
+@shared_task
+def summon() -> None:
+    summons.summon()
+    outbox.start()

@@ -8,16 +8,21 @@ from uuid import UUID
 from core import audit, encryption, outbound
 from core.alerts import sending
 from core.errors import Conflict, Invalid, NotFound
-from core.models import Channel, ChannelKind, Membership
+from core.models import Agent, Channel, ChannelKind, Membership
 from core.names import require_plain_name
 from core.text import printable
 from core.transactions import lock_name, write_transaction
 
 
-def add(project_id: UUID, *, name: str, kind: str, url: str, by: Membership | None = None) -> Channel:
+def add(
+    project_id: UUID, *, name: str, kind: str, url: str, agent: str = "", by: Membership | None = None
+) -> Channel:
     require_plain_name(name)
+    woken = Agent.objects.filter(project=project_id, name=printable(agent)).first()
+    if (kind == ChannelKind.WAKE) != bool(agent) or (agent and woken is None):
+        raise Invalid("agent", "A wake-up webhook, and no other channel, names one of the project's agents.")
     kept = {"url": url}
-    if kind == ChannelKind.WEBHOOK:
+    if kind != ChannelKind.APPRISE:
         outbound.require_address(url)
         target = urlsplit(url).netloc
         kept["signing_secret"] = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
@@ -33,6 +38,7 @@ def add(project_id: UUID, *, name: str, kind: str, url: str, by: Membership | No
             project_id=project_id,
             name=name,
             kind=kind,
+            agent=woken,
             target=target,
             encrypted_secrets=encryption.encrypt(kept),
         )

@@ -28,8 +28,23 @@ def post(project_id: UUID, alert: dict[str, Any], now: datetime) -> None:
     lock_name(f"channels {project_id}")
     Delivery.objects.bulk_create(
         Delivery(channel_id=channel_id, alert=alert, created_at=now, due_at=now)
-        for channel_id in Channel.objects.filter(project=project_id).values_list("id", flat=True)
+        for channel_id in Channel.objects.filter(project=project_id, agent=None).values_list("id", flat=True)
     )
+
+
+def post_once(channel: Channel, messages: dict[UUID, dict[str, Any]]) -> None:
+    """Queue those of the messages, by id, that were not queued before."""
+    new = messages.keys() - set(Delivery.objects.filter(id__in=messages).values_list("id", flat=True))
+    if not new:
+        return
+    with write_transaction():
+        lock_name(f"channels {channel.project_id}")
+        if Channel.objects.filter(id=channel.id).exists():
+            now = timezone.now()
+            rows = [
+                Delivery(id=i, channel=channel, alert=messages[i], created_at=now, due_at=now) for i in new
+            ]
+            Delivery.objects.bulk_create(rows, ignore_conflicts=True)
 
 
 def start() -> list[threading.Thread]:

@@ -41,7 +41,7 @@ def envelope(event: str, now: datetime, *, title: str, text: str, url: str, **da
 def send(channel: Channel, message_id: uuid.UUID, alert: dict[str, Any]) -> Failure | None:
     try:
         kept = encryption.decrypt(channel.encrypted_secrets)
-        if channel.kind == ChannelKind.WEBHOOK:
+        if channel.kind != ChannelKind.APPRISE:
             return _post(kept["url"], kept["signing_secret"], f"msg_{message_id.hex}", alert)
         return _notify(kept["url"], alert["data"])
     except Refusal as refusal:

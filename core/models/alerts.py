@@ -6,12 +6,14 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from core.models.access import NAME_CHARS, Project
+from core.models.access import NAME_CHARS, Agent, Project
 
 
 class ChannelKind(models.TextChoices):
     APPRISE = "apprise"
     WEBHOOK = "webhook"
+    # A webhook that gets no alerts, but is told when a run of its agent needs a process.
+    WAKE = "wake"
 
 
 class Channel(models.Model):
@@ -19,6 +21,7 @@ class Channel(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
     name = models.CharField(max_length=NAME_CHARS)
     kind = models.CharField(max_length=10, choices=ChannelKind)
+    agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="+")
     # As much of the address as may be shown: the service's name, or a webhook's host.
     target = models.TextField()
     # The URL, and a webhook's signing secret.

@@ -20,7 +20,7 @@ GRACE_SWEEPS = 2
 
 
 def tell() -> None:
-    for project in Project.objects.filter(id__in=Channel.objects.values("project")):
+    for project in Project.objects.filter(id__in=Channel.objects.filter(agent=None).values("project")):
         if _has_news(project.id, timezone.now()):
             with write_transaction():
                 lock_name(f"alerts {project.id}")

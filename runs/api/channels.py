@@ -18,12 +18,14 @@ class ChannelInput(Strict):
     name = Name()
     kind = Choice(ChannelKind.values)
     url = Text(help_text="Stored encrypted, and never shown again.")
+    agent = Name(required=False, help_text="For the kind `wake`: the agent whose runs it is told of.")
 
 
 class ChannelSerializer(serializers.Serializer[Channel]):
     id = serializers.UUIDField()
     name = serializers.CharField()
     kind = serializers.ChoiceField(ChannelKind.values)
+    agent = serializers.CharField(source="agent.name", allow_null=True)
     target = serializers.CharField()
     created_at = serializers.DateTimeField()
 
@@ -53,7 +55,7 @@ class ChannelRoute(Route):
     gives: ClassVar[type[serializers.Serializer[Any]]] = ChannelSerializer
 
     def visible(self) -> QuerySet[Channel]:
-        return Channel.objects.filter(project=self.member.project_id)
+        return Channel.objects.filter(project=self.member.project_id).select_related("agent")
 
     def channel(self) -> Channel:
         return get_object_or_404(self.visible(), id=self.kwargs["id"])

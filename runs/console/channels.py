@@ -22,6 +22,7 @@ class ChannelForm(Form):
     name = forms.CharField()
     kind = choice(ChannelKind.values, required=True)
     url = forms.CharField()
+    agent = forms.CharField(required=False)
 
 
 @console_view(Role.ADMINISTRATOR, "GET", "POST")
@@ -62,7 +63,7 @@ def _channel(request: ConsoleRequest, channel_id: UUID) -> Channel:
 
 
 def _page(request: ConsoleRequest, status: int = 200, **context: Any) -> HttpResponse:
-    own = Channel.objects.filter(project=request.member.project_id).order_by("name")
+    own = Channel.objects.filter(project=request.member.project_id).select_related("agent").order_by("name")
     latest = Delivery.objects.filter(channel__in=own).select_related("channel").order_by("-created_at")
     context |= {"channels": own, "deliveries": latest[:SHOWN_DELIVERIES], "veil": Veil()}
     return render(request, "channels/page.html", context, status=status)

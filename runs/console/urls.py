@@ -57,6 +57,7 @@ urlpatterns = [
     path("runs/<uuid:run_id>", run_page.show, name="run"),
     path("runs/<uuid:run_id>/history", run_page.history, name="history"),
     path("runs/<uuid:run_id>/checkpoints", run_page.checkpoints, name="checkpoints"),
+    path("runs/<uuid:run_id>/export", run_page.export, name="export"),
     path("runs/<uuid:run_id>/reveal", run_page.reveal, name="reveal"),
     path("runs/<uuid:run_id>/<slug:action>", deciding.decide, name="decide"),
     path("runs/<uuid:run_id>/effects/<uuid:effect_id>/<slug:action>", deciding.decide, name="decide"),

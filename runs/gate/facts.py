@@ -94,6 +94,7 @@ class RunFacts:
     waiting_since_at: datetime
     restart_at: datetime
     barren_claims: int
+    last_error: str = ""
     # Only effects that are not yet settled for good.
     effects: tuple[EffectFacts, ...] = ()
     premises: tuple[PremiseFacts, ...] = ()

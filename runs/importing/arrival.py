@@ -56,7 +56,11 @@ def _import_export(agent: Agent, export: exported.Export, upload: Upload, by: Me
     with write_transaction():
         lock_name(f"run {agent.id} {fingerprint(key)}")
         earlier = _earlier(agent, key, export.digest, any_key=not upload.key)
-        return current(earlier) if earlier else exported.restore(agent, export, key, by.operator.name if by else "")
+        return (
+            current(earlier)
+            if earlier
+            else exported.restore(agent, export, key, by.operator.name if by else "")
+        )
 
 
 def agent_for(by: Membership, name: str | None) -> Agent:

@@ -51,7 +51,15 @@ def restore(agent: Agent, export: Export, key: str, actor: str) -> Run:
                 history.sentence(event)
             if differences := reconciling.differences(run.id):
                 raise ValueError(differences[0])
-    except (ValidationError, DataError, IntegrityError, LookupError, TypeError, ValueError, AttributeError) as error:
+    except (
+        ValidationError,
+        DataError,
+        IntegrityError,
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+    ) as error:
         raise Invalid("file", f"The export does not describe a run ({str(error)[:200]}).") from None
     with open_case(run.id) as case:
         _arrive(case, actor)
@@ -79,7 +87,11 @@ class _Restoration:
 
     def store(self) -> Run:
         [run] = self._rows("runs")
-        run.project_id, run.agent, run.import_digest = self._agent.project_id, self._agent, self._export.digest
+        run.project_id, run.agent, run.import_digest = (
+            self._agent.project_id,
+            self._agent,
+            self._export.digest,
+        )
         run.key, run.key_digest, run.profile_versions = self._key, fingerprint(self._key), []
         assert run.policy
         run.save(force_insert=True)
@@ -91,14 +103,19 @@ class _Restoration:
                 self._settle_in(name, row, run)
             model._base_manager.bulk_create(rows, batch_size=200)
         shared = Effect.objects.filter(run_id=run.id, scope=Scope.PROJECT)
-        Share.objects.bulk_create(Share(effect=effect, run_id=run.id, noted=bool(effect.applied_at)) for effect in shared)
+        Share.objects.bulk_create(
+            Share(effect=effect, run_id=run.id, noted=bool(effect.applied_at)) for effect in shared
+        )
         return run  # type: ignore[no-any-return]
 
     def _rows(self, name: str) -> list[Any]:
         model = exports.TABLES[name]
         fields = exports.columns(model)
         rows = [
-            {column: exports.read_value(fields[column], self._renamed(column, value)) for column, value in row.items()}
+            {
+                column: exports.read_value(fields[column], self._renamed(column, value))
+                for column, value in row.items()
+            }
             for row in self._export.tables.get(name, ())
         ]
         return [model(**row) for row in rows]

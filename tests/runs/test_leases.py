@@ -155,9 +155,10 @@ def test_restarts_back_off_and_end_in_a_crash_loop(agent, operator, clock):
         clock.wait(0.5)
         assert is_due()
         assert run.claim().ok
-    run.release()
+    assert run.post("release", error="Traceback:\nKeyError: total\n").ok
 
-    assert [finding["code"] for finding in run.claim()["findings"]] == ["crash_loop"]
+    [finding] = run.claim()["findings"]
+    assert (finding["code"], "“KeyError: total”" in finding["message"]) == ("crash_loop", True)
     operator.let_go_on(run)
     assert run.claim().ok
 

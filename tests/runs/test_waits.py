@@ -38,6 +38,13 @@ def test_a_sleep_frees_the_worker_and_is_not_slept_twice(agent, clock):
     assert sleep(run).ok["timed_out"] is False
 
 
+def test_a_wait_of_no_time_ends_at_once_and_keeps_the_lease(agent):
+    run = agent.start()
+
+    assert (sleep(run, 0).ok["timed_out"], wait_for(run, seconds=0).ok["timed_out"]) == (False, True)
+    assert run.status == "running"
+
+
 def test_waking_passes_the_gate(agent, clock):
     run = agent.start()
     run.read({"total": 42})

@@ -16,9 +16,12 @@ class Command(BaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         summary = "Add a channel. Give - for the URL to read it from standard input."
-        kind = add_action(actions, "add", summary).add_mutually_exclusive_group(required=True)
+        add = add_action(actions, "add", summary)
+        add.add_argument("--agent", default="", metavar="NAME", help="the agent that --wake wakes")
+        kind = add.add_mutually_exclusive_group(required=True)
         kind.add_argument("--apprise", metavar="URL", help="Slack, email, PagerDuty and others")
         kind.add_argument("--webhook", metavar="URL", help="signed POSTs; prints only the signing secret")
+        kind.add_argument("--wake", metavar="URL", help="the same, when a run of --agent needs a process")
         add_action(actions, "test", "Send a test alert now.")
         add_action(actions, "list", "List the channels, and how the last alert to each went.", named=False)
         add_action(actions, "remove", "Remove a channel, with the alerts that wait for it.")
@@ -39,13 +42,13 @@ class Command(BaseCommand):
 
 
 def _add(project_id: UUID, options: dict[str, Any]) -> str:
-    kind = ChannelKind.APPRISE if options["webhook"] is None else ChannelKind.WEBHOOK
+    kind = next(kind for kind in ChannelKind if options[kind] is not None)
     url = (
         sys.stdin.buffer.readline().decode(errors="replace").strip()
         if options[kind] == "-"
         else options[kind]
     )
-    channel = channels.add(project_id, name=options["name"], kind=kind, url=url)
+    channel = channels.add(project_id, name=options["name"], kind=kind, url=url, agent=options["agent"])
     return channels.signing_secret(channel) or f"Added the channel {channel.name}, for {channel.target}."
 
 

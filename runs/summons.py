@@ -1,0 +1,51 @@
+"""Tells an agent's wake-up webhook that a run needs a process. Safe to lose, to double and to run at once."""
+
+import uuid
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+
+from django.db.models import OuterRef, Q, Subquery
+from django.utils import timezone
+
+from core.alerts import outbox
+from core.models import Channel, ChannelKind
+from effects.models import Check
+from effects.words import CheckBy
+from runs.models import Run
+from runs.words import Status
+
+_BATCH = 500
+
+
+def summon() -> None:
+    for channel in Channel.objects.filter(kind=ChannelKind.WAKE):
+        calls = _calls(channel, timezone.now())
+        while batch := dict(islice(calls, _BATCH)):
+            outbox.post_once(channel, batch)
+
+
+def _calls(channel: Channel, now: datetime) -> Iterator[tuple[uuid.UUID, dict[str, object]]]:
+    """Each need has an id of its own, so that it is posted once however often it is seen."""
+    due = Check.objects.filter(agent=channel.agent_id, by=CheckBy.AGENT, closed_at=None, due_at__lte=now)
+    oldest = due.filter(run_id=OuterRef("id")).order_by("due_at", "id")
+    ready = Q(project=channel.project_id, status=Status.READY, restart_at__lte=now)
+    runs = (
+        Run.objects.filter(ready | Q(id__in=due.values("run_id")), agent=channel.agent_id)
+        # A live worker answers its own checks.
+        .exclude(status=Status.RUNNING)
+        .annotate(check_due_at=Subquery(oldest.values("due_at")[:1]))
+        .only("status", "epoch", "policy_fields", "restart_at", "waiting_since_at")
+    )
+    for run in list(runs):
+        is_ready = run.status == Status.READY and run.restart_at <= now
+        since = max(run.restart_at, run.waiting_since_at) if is_ready else run.check_due_at
+        if since is None:
+            continue
+        event = "run.ready" if is_ready else "checks.due"
+        # Said again for as long as nobody comes.
+        need = f"{run.id} {run.epoch} {event} {since.isoformat()} {(now - since) // run.policy.check_wait}"
+        yield (
+            uuid.uuid5(channel.id, need),
+            {"type": event, "timestamp": now.isoformat(), "data": {"run_id": str(run.id)}},
+        )

@@ -1,0 +1,125 @@
+import base64
+import json
+from pathlib import Path
+
+import pytest
+
+from runs import exports, reconciling
+from runs.models import Run as RunRow
+from tests.console.visitor import Visitor
+from tests.runs.wander import Wanderer
+from tests.support.api import BY_AGENT, Agent, Person, Run
+
+RELEASED = Path(__file__).with_name("export_1.json")
+
+
+@pytest.fixture
+def elsewhere(operator):
+    return Agent(project="elsewhere"), Person(project="elsewhere")
+
+
+def bring(person, document, **fields):
+    raw = document if isinstance(document, bytes) else json.dumps(document).encode()
+    return person.post("/imports", {"file": base64.b64encode(raw).decode(), **fields})
+
+
+def arrived(agent, answer):
+    run = Run(agent, answer.ok["key"])
+    run.id = answer["id"]
+    return run
+
+
+def half_done(agent):
+    run = agent.start(input={"order": "A1"}, labels=["vip"], max_age_seconds=10**8, max_idle_seconds=10**8)
+    run.read({"total": 42}, resource="order:A1")
+    assert run.post("steps", key="a\0", result="\ud800").ok
+    assert all(run.post("checkpoints", state=["x" * 100, n]).ok for n in range(3))
+    booked = run.send("book", result="B1", scope="project")
+    run.send("book", result="B2", scope="project", repeat_of=booked["id"])
+    return run, run.send(outcome=None, check=BY_AGENT)
+
+
+def carry_on(agent, person, run):
+    """Take the imported half-done run to its end. Return the idempotency key that it asked about."""
+    checks = {check["kind"]: check for check in run.claim()["checks"]}
+    agent.answer(checks["effect"], outcome="applied", result="re_1")
+    agent.answer(checks["premise"], value={"total": 42})
+    assert run.codes == ["unverified"]
+    person.let_go_on(run)
+    claimed = run.claim().ok
+    assert (claimed["input"], claimed["state"]) == ({"order": "A1"}, ["x" * 100, 2])
+    assert [(step["key"], step["result"]) for step in claimed["steps"]] == [("a\0", "\ud800")]
+    first = run.intend("book", scope="project")
+    again = run.intend("book", scope="project", repeat_of=first["id"])
+    assert [first["result"], again["result"], run.intend()["result"]] == ["B1", "B2", "re_1"]
+    assert run.post("complete").ok
+    return checks["effect"]["idempotency_key"]
+
+
+def test_an_exported_run_goes_on_elsewhere_once_verified_and_repeats_nothing(agent, elsewhere):
+    original, in_doubt = half_done(agent)
+    saved = (
+        json.dumps(original.get("/export"), indent=2, sort_keys=True).replace("\n", "\r\n").encode("utf-16")
+    )
+
+    run = arrived(elsewhere[0], bring(elsewhere[1], saved))
+
+    assert bring(elsewhere[1], original.get("/export")).ok["id"] == run.id
+    assert carry_on(*elsewhere, run) == in_doubt["idempotency_key"]
+
+
+def test_an_export_of_the_first_release_still_imports(elsewhere):
+    assert carry_on(*elsewhere, arrived(elsewhere[0], bring(elsewhere[1], RELEASED.read_bytes())))
+
+
+def test_an_import_is_whole(agent, operator, clock, elsewhere):
+    life = Wanderer(5, agent, operator, clock)
+    for _ in range(40):
+        life.move()
+    assert operator.decide(life.run, "abandon").ok
+
+    run = arrived(elsewhere[0], bring(elsewhere[1], life.run.get("/export")))
+
+    def portable(run):
+        tables = run.get("/export")["tables"]
+        tables["events"] = [event for event in tables["events"] if event["kind"] != "imported"]
+        text = json.dumps(tables)
+        ids = [row["id"] for rows in tables.values() for row in rows if "id" in row]
+        for number, row_id in enumerate(sorted(ids, key=text.index)):
+            text = text.replace(row_id, f"id {number}")
+        local = ("identity", "import_digest", "revision", "facts_digest", "seq")
+        tables = json.loads(text)
+        tables["findings"].sort(key=lambda finding: finding["id"])
+        for row in (*tables["runs"], *tables["effects"]):
+            row.update(dict.fromkeys(local))
+        return tables
+
+    assert portable(run) == portable(life.run)
+    assert reconciling.differences(run.id) == []
+
+
+def test_what_cannot_be_imported_is_refused_and_stores_nothing(agent, operator, elsewhere):
+    document = half_done(agent)[0].get("/export")
+    tables = document["tables"]
+
+    def with_tables(changed):
+        return document | {"tables": changed, "sha256": exports.checksum(changed)}
+
+    assert bring(operator, document).code == "key_taken"
+    assert bring(operator, document, key="copy").code == "effect_taken"
+    assert "operator's token" in bring(elsewhere[0], document)["detail"]
+    assert "later version" in bring(elsewhere[1], document | {exports.MARK: 2})["detail"]
+    assert "checksum" in bring(elsewhere[1], document | {"tables": tables | {"effects": []}})["detail"]
+    for changed in ([], {"runs": [1]}, tables | {"effects": []}, tables | {"events": tables["events"][1:]}):
+        assert "does not describe a run" in bring(elsewhere[1], with_tables(changed))["detail"]
+    assert RunRow.objects.count() == 1
+
+
+def test_the_console_rewinds_and_exports(agent, operator):
+    run, visitor = agent.start(), Visitor(operator)
+    first, _ = (run.post("checkpoints", state=state).ok["seq"] for state in ("planned", "drafted"))
+    assert operator.decide(run, "hold").ok
+
+    visitor.get(f"/runs/{run.id}/checkpoints?new={first}").press(f"Rewind to checkpoint {first}")
+
+    assert visitor.client.get(f"/runs/{run.id}/export").json()["state"] == "planned"
