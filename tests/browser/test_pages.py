@@ -29,6 +29,8 @@ def test_axe_finds_nothing_and_nothing_overflows(
     sign_in, administrator, operator, agent, clock, theme, width
 ):
     page = sign_in(administrator, color_scheme=theme, viewport={"width": width, "height": 900})
+    # A hidden page does not refresh itself, so it holds still while it is inspected.
+    page.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")
     axe, faults = Axe().axe_script, []
 
     def inspect(name):
@@ -47,6 +49,7 @@ def test_axe_finds_nothing_and_nothing_overflows(
         "probe": "/probes/new",
         "threads": "/threads",
         "memories": "/memories",
+        "import": "/runs/import",
         "link": link_for(operator),
         "spent": "/sign-in/x",
     }

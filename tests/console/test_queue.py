@@ -2,6 +2,8 @@
 
 from uuid import uuid4
 
+import pytest
+
 from core.models import Role
 from runs import queue
 from tests.console import scenes
@@ -179,6 +181,7 @@ def test_the_api_decides_in_bulk_and_leaves_unknown_effects_unknown(agent, opera
     assert (lost.status, lost.states) == ("abandoned", {"email": "unknown"})
 
 
+@pytest.mark.slow
 def test_no_list_takes_more_queries_for_more_rows(agent, administrator, clock):
     console, paths = Visitor(administrator), ("/", "/runs", "/cleanup", "/overview", "/audit", "/agents")
 

@@ -1,18 +1,25 @@
 """The console with no JavaScript: pages are read as a browser would, and forms sent as it would send them."""
 
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from bs4 import BeautifulSoup
-from django.test import Client
+from django.test.client import Client, ClientHandler
 
 from core import identities
+
+# Shared, because each new one indexes the static files again.
+_HANDLER = ClientHandler(enforce_csrf_checks=True)
 
 
 class Page:
     def __init__(self, visitor, response):
         self.visitor, self.response, self.status = visitor, response, response.status_code
         self.html = response.content.decode()
-        self.soup = BeautifulSoup(self.html, "html.parser")
+
+    @cached_property
+    def soup(self):
+        return BeautifulSoup(self.html, "html.parser")
 
     def texts(self, selector):
         return [" ".join(node.get_text(" ").split()) for node in self.soup.select(selector)]
@@ -51,7 +58,8 @@ def _value(field):
 
 class Visitor:
     def __init__(self, person=None):
-        self.client = Client(enforce_csrf_checks=True)
+        self.client = Client()
+        self.client.handler = _HANDLER
         if person:
             self.get(link_for(person)).press("Sign in")
 
