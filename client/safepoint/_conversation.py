@@ -41,6 +41,7 @@ class Conversation:
     def held(self) -> Iterator[None]:
         """A conversation that failed may be taken up again in the same claim; one that ended may not."""
         self._session.require_live()
+        self._session.skips_code = True
         if not self._session.take("conversation", self._key):
             raise UsageError(f"This run already has the conversation {self._key!r}. Give each its own key=.")
         try:

@@ -197,6 +197,26 @@ def test_refusals_reach_the_model_and_are_not_sent_again_on_resume(kit, client, 
     assert len(provider.calls("refund")) == 3
 
 
+def test_a_tool_can_wait_for_a_signal_with_no_conversation_alive(kit, client, ticket):
+    mind = Script([Call("parcel", {}, "1")], "Done.")
+
+    @safepoint.agent
+    async def support(run):
+        async def parcel() -> str:
+            with pytest.raises(safepoint.UsageError, match="key"):
+                await run.wait_for("returned")
+            return await run.wait_for("returned", key="A1")
+
+        return kit.output(await kit.run_agent(run, kit.agent(mind, parcel), "Help me."))
+
+    with pytest.raises(safepoint.Suspended):
+        asyncio.run(support(ticket))
+    client.send_signal(ticket, "returned", "unopened")
+
+    assert asyncio.run(support(ticket)) == "Done."
+    assert [heard.results for heard in mind.heard] == [[], ["unopened"]]
+
+
 def test_a_replan_drops_the_replies_that_rested_on_the_old_value(kit, client, ticket, provider):
     @safepoint.premise(on_change="replan")
     def address(order_id: str) -> str:

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import threading
 
 import pytest
 from pydantic import BaseModel
 
+import safepoint
 from tests.client.stops import Crash
 from tests.frameworks.minds import Script, refund_of, refunding, talk
 from tests.frameworks.world import Call
@@ -54,6 +56,24 @@ def test_a_streamed_reply_is_stored_before_its_tools_run(kit, client, ticket, pr
     assert talk(kit, client, ticket, agent, **options) == "Done."
     assert mind.heard[-1][-1].parts[0].content == "refund-A1-1"
     assert {"part_start", "function_tool_result"} <= kinds
+
+
+def test_a_blocking_effect_that_outlives_its_timeout_is_not_reported_as_failed(kit, client, ticket, provider):
+    answered = threading.Event()
+
+    @safepoint.effect(key=["order_id"], **provider.safeguard("look-up"))
+    def refund(order_id: str) -> str:
+        receipt = provider.send("refund", order_id)
+        answered.wait(30)
+        return receipt
+
+    mind = Script([refund_of("A1")], "Done.")
+    with pytest.raises(safepoint.Unavailable, match="refund was cut short"):
+        talk(kit, client, ticket, kit.agent(mind, refund, timeout=2))
+    answered.set()
+
+    assert talk(kit, client, ticket, kit.agent(mind, refund)) == "Done."
+    assert (provider.count("refund"), mind.heard[1].results) == (1, ["refund-A1-1"])
 
 
 def test_a_history_that_was_shortened_is_restored_as_shortened(kit, client, ticket, provider):
