@@ -1,4 +1,4 @@
-"""Makes a run again from its export. Its rows get new ids, and its effects the identities that they have here."""
+"""Makes a run again from its export, with new ids, and the identities that its effects have here."""
 
 import json
 import uuid
