@@ -17,6 +17,11 @@ class Payload:
     def of(cls, value: object) -> Self:
         return cls(encode(value))
 
+    @classmethod
+    def of_loaded(cls, value: object) -> Self:
+        """The reverse of `load`. A lone surrogate has no UTF-8 form, and becomes JSON's escape for it."""
+        return cls(spelled(value).encode("utf-8", "backslashreplace"))
+
     def load(self) -> Any:
         """The value, with every number as a Decimal so that none is rounded."""
         return json.loads(self.raw, parse_int=Decimal, parse_float=_number)

@@ -2,26 +2,31 @@
 
 import builtins
 import contextlib
+import functools
 import json
+import math
 import os
 import re
 import secrets
 import stat
+import sys
 import time
+from json.encoder import encode_basestring as _quoted
 from pathlib import Path
 from typing import Any
 
 from safepoint import _options
 from safepoint._decoding import decode
 from safepoint._drivers import AWAITING
-from safepoint._encoding import encode
+from safepoint._encoding import TAG, encode
 from safepoint._errors import DecodeError
 
 # No save takes this long, so a draft of this age was left by a process that died.
 _ORPHAN_SECONDS = 3600
-# Python indents JSON only with its slow encoder, so the outer levels are laid out here.
-_INDENTED_LEVELS = 2
-_compact = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+# Anything deeper, a cycle included, is left to the full encoder.
+_PLAIN_MARGIN = 100
+_AT_FDCWD, _EXCHANGE = -100, 2
+_WORDS = {None: "null", True: "true", False: "false"}
 
 
 class LocalStore:
@@ -71,14 +76,22 @@ class LocalStore:
             self._sweep()
         draft = os.path.join(folder, f"{self._draft_prefix}{secrets.token_hex(8)}.tmp")
         try:
+            mode = os.stat(self.path).st_mode
+        except FileNotFoundError:
+            mode = 0
+        try:
             with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
                 file.write(data)
-                with contextlib.suppress(FileNotFoundError):
-                    os.chmod(draft, stat.S_IMODE(os.stat(self.path).st_mode))
+                if mode:
+                    os.chmod(draft, stat.S_IMODE(mode))
                 if self._fsync:
                     file.flush()
                     os.fsync(file.fileno())
-            os.replace(draft, self.path)
+            if stat.S_ISREG(mode) and not self._fsync and _swapped(draft, self.path):
+                with contextlib.suppress(FileNotFoundError):
+                    os.unlink(draft)
+            else:
+                os.replace(draft, self.path)
         except BaseException:
             with contextlib.suppress(OSError):
                 os.unlink(draft)
@@ -110,17 +123,46 @@ class LocalStore:
                     draft.unlink()
 
 
+def _swapped(draft: str, path: Path) -> bool:
+    """Exchange two names atomically, where Linux can. Renaming over a file makes ext4 wait for the disk."""
+    rename = _renameat2()
+    return rename is not None and not rename(_AT_FDCWD, os.fsencode(draft), _AT_FDCWD, bytes(path), _EXCHANGE)
+
+
+@functools.cache
+def _renameat2() -> Any:
+    try:
+        import ctypes
+
+        return ctypes.CDLL(None).renameat2 if sys.platform == "linux" else None
+    except (ImportError, OSError, AttributeError):
+        return None
+
+
 def _serialised(state: Any) -> bytes:
-    # A lone surrogate has no UTF-8 form, and its backslash form is JSON's escape for it.
-    return f"{_laid_out(encode(state, 'the state'))}\n".encode("utf-8", "backslashreplace")
+    try:
+        return f"{_plain(state)}\n".encode()
+    except ValueError:
+        text = json.dumps(encode(state, "the state"), ensure_ascii=False, indent=2)
+        # A lone surrogate has no UTF-8 form, and its backslash form is JSON's escape for it.
+        return f"{text}\n".encode("utf-8", "backslashreplace")
 
 
-def _laid_out(value: Any, level: int = 0) -> str:
-    if level == _INDENTED_LEVELS or not value or not isinstance(value, dict | list):
-        return _compact(value)
-    if isinstance(value, dict):
-        ends, items = "{}", [f"{_compact(key)}: {_laid_out(item, level + 1)}" for key, item in value.items()]
-    else:
-        ends, items = "[]", [_laid_out(item, level + 1) for item in value]
-    margin = "\n" + "  " * level
-    return f"{ends[0]}{margin}  " + f",{margin}  ".join(items) + margin + ends[1]
+def _plain(value: Any, margin: str = "\n") -> str:
+    """The same text several times faster, for a value that needs no tags. Otherwise ValueError."""
+    kind, inner = type(value), margin + "  "
+    if kind is dict and TAG not in value and len(margin) < _PLAIN_MARGIN:
+        items = []
+        for key, item in value.items():
+            if type(key) is not str:
+                raise ValueError
+            items.append(f"{_quoted(key)}: {_quoted(item) if type(item) is str else _plain(item, inner)}")
+        return f"{{{inner}{(',' + inner).join(items)}{margin}}}" if items else "{}"
+    if kind is list and len(margin) < _PLAIN_MARGIN:
+        items = [_quoted(item) if type(item) is str else _plain(item, inner) for item in value]
+        return f"[{inner}{(',' + inner).join(items)}{margin}]" if items else "[]"
+    if (kind is int and value.bit_length() < 1000) or (kind is float and math.isfinite(value)):
+        return repr(value)
+    if value is None or kind is bool:
+        return _WORDS[value]
+    raise ValueError

@@ -48,6 +48,8 @@ class Import(RunRoute, Action):
         agent = self.token.agent or arrival.agent_for(self.member, name)
         if name not in (None, agent.name):
             raise Invalid("agent", f"An agent's token imports only for its own agent, {agent.name}.")
-        run = arrival.import_file(agent, arrival.Upload(**data, from_agent=bool(self.token.agent)), self.token.membership)
+        run = arrival.import_file(
+            agent, arrival.Upload(**data, from_agent=bool(self.token.agent)), self.token.membership
+        )
         self.run_id = run.id
         return run

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
 
 from core.errors import Invalid
-from core.payloads import Payload, spelled
+from core.payloads import Payload
 from runs import checkpoints, transcripts
 from runs.briefing import briefing
 from runs.models import Run
@@ -34,9 +33,4 @@ def restore(run: Run, turns: int) -> Restored:
     if cut > opening:
         told += f"\n\nEarlier messages left out: {cut - opening}."
     kept = [*items[:opening], transcripts.user_message(told, like=items[0]), *items[cut:]]
-    return Restored(exact(kept), cut - opening)
-
-
-def exact(loaded: Any) -> Payload:
-    # A lone surrogate has no UTF-8 form, and its backslash form is JSON's escape for it.
-    return Payload(spelled(loaded).encode("utf-8", "backslashreplace"))
+    return Restored(Payload.of_loaded(kept), cut - opening)

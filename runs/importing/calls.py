@@ -5,7 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from core.errors import Invalid
-from core.payloads import canonical, spelled
+from core.payloads import Payload, canonical, spelled
 from core.text import printable
 from effects import ledger, rules
 from effects.ledger import Intent
@@ -13,7 +13,6 @@ from effects.models import Effect
 from effects.words import EffectState
 from runs import transcripts
 from runs.case import Case
-from runs.handoffs.restoring import exact
 from runs.models import Run
 from runs.words import Kind
 
@@ -31,7 +30,7 @@ def unanswered_in(state: Any) -> list[Intent]:
             # A reply that was cut off leaves its positions to the next one.
             while (name, *key) in intents:
                 key.append("again")
-            intents[name, *key] = Intent(name=name, key=key, request=exact(call.arguments))
+            intents[name, *key] = Intent(name=name, key=key, request=Payload.of_loaded(call.arguments))
             if len(intents) > UNANSWERED_CALLS:
                 raise Invalid("file", f"More tool calls than the limit of {UNANSWERED_CALLS} have no result.")
     return list(intents.values())
@@ -68,7 +67,7 @@ def meet(case: Case, intent: Intent, identity: UUID) -> Effect | None:
     asked, given = intent.matched.load(), _loaded(effect)
     if isinstance(asked, dict) and isinstance(given, dict):
         # The transcript's values, under the names that the agent compares.
-        effect.match = exact({name: given.get(name, value) for name, value in asked.items()})
+        effect.match = Payload.of_loaded({name: given.get(name, value) for name, value in asked.items()})
     else:
         effect.match = intent.matched
     effect.match_digest = effect.match.digest()

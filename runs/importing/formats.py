@@ -7,7 +7,6 @@ from pathlib import PurePath
 from core.payloads import Payload
 from core.text import fingerprint, printable
 from runs import transcripts
-from runs.handoffs.restoring import exact
 from runs.importing import json_files, markdown_files
 from runs.importing.text import decoded, refusal
 
@@ -36,7 +35,7 @@ def read(raw: bytes, name: str = "") -> Contents:
         values = json_files.values_in(text, lines=suffix != ".json")
         return Contents(_state(values, lines=suffix in _LINES_SUFFIXES))
     title, state = markdown_files.read(text)
-    return Contents(exact(state), printable(title.replace("\n", " "), TITLE_CHARS))
+    return Contents(Payload.of_loaded(state), printable(title.replace("\n", " "), TITLE_CHARS))
 
 
 def _state(values: list[json_files.Value], *, lines: bool) -> Payload:

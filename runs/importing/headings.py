@@ -11,7 +11,8 @@ _WORDINGS = {
     "original task",
     "done": "done, completed, complete, finished, accomplished, accomplishments, work done, work completed, "
     "completed work, completed tasks, completed steps, tasks completed, steps completed, already done, "
-    "what is done, what was done, what has been done, what i did, what we did",
+    "what is done, what was done, what has been done, "
+    "what i did, what we did",
     "in_progress": "in progress, inprogress, wip, work in progress, doing, working on, ongoing, underway, "
     "in flight, current work, active work, what is in progress",
     "decisions": "decisions, decision, decisions made, decisions taken, design decisions, decision log",
@@ -33,7 +34,9 @@ _NUMBERING = re.compile(r"^\W*\d+[.)] |\(\d+\)\W*$")
 
 def field_named(heading: str) -> str | None:
     """Whatever its case, emphasis, emoji, numbering and punctuation."""
-    text = re.sub("['\u2019]s\\b", " is", _NUMBERING.sub("", heading.casefold()))
+    text = re.sub("['\u2019]s\\b", " is", _NUMBERING.sub("", heading.casefold())).replace(
+        "is been", "has been"
+    )
     words = " ".join(re.findall(r"[^\W_]+", text))
     return _FIELDS.get(words) or _FIELDS.get(_FILLERS.sub("", words))
 

@@ -1,3 +1,14 @@
+import json
+import re
+
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from core.payloads import Payload
+from runs.handoffs.writing import state_blocks
+from runs.importing import formats
+from tests.importing.files import imported
 from tests.support.api import Agent, http
 
 HANDOFF = {
@@ -43,3 +54,45 @@ def test_a_run_with_no_checkpoint_has_a_status_that_only_its_own_agent_and_peopl
     assert b"- Checkpoint: none" in status_md(operator, run).content
     assert status_md(Agent("other"), run).status_code == 404
     assert "/api/v1/runs/{id}/status.md" in agent.get("/openapi.json")["paths"]
+
+
+def test_status_md_imports_back_with_the_rest_of_the_state(agent):
+    state = HANDOFF | {"attempts": 2.5, "Done": "no field"}
+    run = agent.start("x\n## Blockers\n- forged", title="y\n## Done")
+    run.post("checkpoints", state=state)
+    run.send("refund\n## Pending", result="<b>\n## Task")
+
+    back = imported(agent, status_md(agent, run).content).get("/state")["state"]
+
+    assert "refund" in back.pop("sections")["effects, and what people said"]
+    assert back == state
+
+
+PIECES = st.sampled_from(
+    [*"\n\n \t\r\x00\u2028\ufeff\ud800#`>-*_=|\\[]<a1.•", "\n## Done\n", "```", "~~~", "<!--", "](", "Next: "]
+)
+TEXTS = st.lists(PIECES, max_size=8).map("".join)
+VALUES = TEXTS | st.none() | st.integers() | st.dictionaries(TEXTS, TEXTS, max_size=2)
+
+
+@settings(max_examples=80, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(task=VALUES, done=st.lists(VALUES, max_size=3), notes=VALUES)
+@example(task="Done: all", done=[None], notes="")
+@example(task="x", done=["[x] a", "1. b", "[a]: /b", "`a", "**a**", "", "<script>"], notes="")
+def test_no_text_forges_structure_and_every_value_comes_back(task, done, notes):
+    state = {"task": task, "done": done, "notes": notes}
+
+    text = "\n\n".join(state_blocks(Payload.of(state).load()))
+
+    tokens = MarkdownIt().parse(text)
+    headings = [tokens[at + 1].content for at, token in enumerate(tokens) if token.type == "heading_open"]
+    kinds = {inner.type for token in tokens for inner in (token, *(token.children or ()))}
+    assert headings == re.findall(r"(?m)^ {0,3}#+ (.*)", text) == ["Task", "Done", "Other state"]
+    assert not kinds & {"html_block", "html_inline", "link_open", "image", "hr"}
+    assert json.loads(formats.read(text.encode()).state.raw) == state
+
+
+def test_a_state_of_another_shape_is_shown_whole_unless_it_is_long():
+    assert json.loads(formats.read("\n".join(state_blocks(["a"])).encode()).state.raw) == ["a"]
+    assert state_blocks({"done": True, "step": "a"})[0] == "## Other state"
+    assert "too long to show" in state_blocks(["x" * 30_000])[1]
