@@ -4,6 +4,7 @@ import contextlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from core.api.wire import parse_body
@@ -22,6 +23,7 @@ _ROLES = {
 }
 _BODIES = ("content", "tool_calls", "function_call", "tool_call_id")
 _SEARCHED_LEVELS = 4
+_PARALLEL_CALLS = 100
 
 
 @dataclass
@@ -119,7 +121,8 @@ def _pair(messages: list[Message]) -> None:
             calls = waiting.get(result.call_id, deque())
             while calls and calls[0].answered_at is not None:
                 calls.popleft()
-            named = (call for call in calls if result.name in ("", call.name) and call.answered_at is None)
+            near = islice(calls, _PARALLEL_CALLS)
+            named = (call for call in near if result.name in ("", call.name) and call.answered_at is None)
             if answered := next(named, calls[0] if calls and result.call_id else None):
                 answered.answered_at, result.name = index, answered.name
 
@@ -152,12 +155,12 @@ def _role(kind: str) -> str | None:
 
 def _spoken(kind: str, body: dict[str, Any]) -> Message | None:
     role, content = _role(kind), body.get("content")
-    if role is None or not any(name in body for name in _BODIES):
+    if not any(name in body for name in _BODIES):
         return None
     if role == "tool":
         call_id, name = _word(body.get("tool_call_id")), _word(body.get("name"))
         return Message(role, results=[Result(call_id, name, _text(content), body.get("status") == "error")])
-    message, said = Message(role, calls=_listed_calls(body)), []
+    message, said = Message(role or "other", calls=_listed_calls(body)), []
     # LangChain lists a call, and also leaves it among the blocks.
     listed = {call.id for call in message.calls}
     for block in content if isinstance(content, list) else [content or body.get("refusal")]:
@@ -175,7 +178,8 @@ def _spoken(kind: str, body: dict[str, Any]) -> Message | None:
     message.text = _text(said)
     if role == "user" and message.results and not message.text:
         message.role = "tool"
-    return message
+    # A call counts whatever its speaker is called.
+    return message if role or message.calls or message.results else None
 
 
 def _listed_calls(body: dict[str, Any]) -> list[Call]:

@@ -40,7 +40,11 @@ def read(raw: bytes, name: str = "") -> Contents:
 
 def _state(values: list[json_files.Value], *, lines: bool) -> Payload:
     """JSON Lines is the list of its lines, except that a line may be a whole conversation."""
-    if len(values) == 1 and (not lines or _is_conversation(values[0])):
+    first = values[0].payload.raw
+    # An array, or a value on several lines, is plain JSON under the wrong name.
+    if len(values) == 1 and (
+        not lines or first.startswith(b"[") or b"\n" in first or _is_conversation(values[0])
+    ):
         return values[0].payload
     whole = (value for value in values if _is_conversation(value))
     if next(whole, None) and (second := next(whole, None)):

@@ -9,6 +9,8 @@ from core.errors import Invalid
 from core.payloads import Payload
 from runs.importing.text import line_at, refusal
 
+LINES = 100_000
+
 _SPACE = re.compile(r"[ \t\n]*")
 _TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")([ \t\n]*:)?|[\[\]{}]|NaN|-?Infinity')
 # Python writes these, and the client reads the tagged forms back as the same floats.
@@ -29,6 +31,8 @@ def values_in(text: str, *, lines: bool) -> list[Value]:
     line, counted, end = 1, 0, 0
     while (start := _after_space(text, end)) < len(text):
         line, counted = line + text.count("\n", counted, start), start
+        if len(found) == LINES:
+            raise refusal(line, f"there are more values than the limit of {LINES:,}")
         if found:
             _require_next_line(text, found[-1], line, start, lines=lines)
         try:

@@ -135,7 +135,8 @@ def test_a_kill_at_any_moment_leaves_the_last_save_or_the_next(store, fsync):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as parent:
         # A draft that is left over shows that a kill fell inside a write.
         while kills < 30 or len(os.listdir(store.path.parent)) <= 5:
-            assert (kills := kills + 1) < 2000
+            kills += 1
+            assert kills < 2000
             parent.stdin.write(b"\n")
             pid = int(parent.stdout.readline())
             try:

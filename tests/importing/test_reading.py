@@ -68,6 +68,16 @@ def test_one_line_of_json_lines_is_a_list_of_one_unless_it_is_a_conversation():
     assert state_of(lines_of([{"messages": OPENAI}]), "a.jsonl") == {"messages": OPENAI}
 
 
+def test_plain_json_under_the_name_of_json_lines_is_not_wrapped_in_a_list():
+    assert (state_of(json.dumps(RECORDS), "a.jsonl"), state_of(PRETTY, "a.jsonl")) == (RECORDS, STATE)
+
+
+@pytest.mark.slow
+def test_json_lines_past_the_limit_are_refused():
+    with pytest.raises(Invalid, match="line 100001: there are more values than the limit"):
+        state_of("{}\n" * 100_001)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "said"),
     [

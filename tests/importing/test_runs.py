@@ -116,6 +116,7 @@ def test_a_call_with_no_result_is_found_though_an_earlier_one_had_its_id(kind):
         ([calling(("x", "a", {}), ("y", "b", {})), answer("y"), answer("x")], []),
         ([{"role": "assistant", "tool_calls": ["?"]}], [("tool", "1", "?")]),
         ([{"role": "assistant", "function_call": {"name": "a", "arguments": '{"b'}}], [("a", "1", '{"b')]),
+        ([calling(("x", "a", {})) | {"role": "model"}], [("a", "1", {})]),
         ([{"role": "user", "name": "not a message"}], []),
     ],
 )
