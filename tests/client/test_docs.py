@@ -20,7 +20,9 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.usefixtures("client")
-@pytest.mark.parametrize("page", ["docs/client.md", "docs/values.md", "client/README.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/client.md", "docs/values.md", "docs/waiting.md", "docs/workers.md", "client/README.md"]
+)
 def test_the_examples_of_a_page_run_in_order(page, ticket, tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
     script = tmp_path / "examples.py"
@@ -39,7 +41,7 @@ def test_the_table_of_stored_forms_is_what_is_stored():
 
 
 def test_every_public_name_and_option_is_in_the_manual():
-    manual = (ROOT / "docs/client.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     functions = [safepoint.agent, safepoint.effect, safepoint.premise, safepoint.Client, safepoint.Client.run]
     options = {name for function in functions for name in inspect.signature(function).parameters}
     methods = {name for cls in (safepoint.Run, safepoint.Client) for name in dir(cls) if name[0] != "_"}

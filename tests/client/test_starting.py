@@ -47,3 +47,19 @@ def test_a_run_inside_another_projects_has_no_parent(client, server, ticket):
 def test_a_signal_to_no_run_says_so(client, ticket):
     with pytest.raises(safepoint.ApiError, match=f"no run with the key '{ticket}'"):
         client.send_signal(ticket, "paid")
+
+
+def test_a_run_is_carried_on_whatever_the_colour_of_its_function_and_its_caller(client, ticket):
+    @safepoint.agent
+    def blocking(run, number):
+        return run.step("double", lambda: 2 * number)
+
+    @safepoint.agent
+    async def awaiting(run, number):
+        return await run.step("treble", lambda: 3 * number)
+
+    assert asyncio.run(client.acarry_on(client.start(blocking, f"{ticket}-1", {"number": 1}))) == 2
+    assert client.carry_on(client.start(awaiting, f"{ticket}-2", {"number": 1})) == 3
+    assert asyncio.run(client.acarry_on(f"{ticket}-2")) == 3
+    with pytest.raises(safepoint.UsageError, match="needs the agent function 'elsewhere'"):
+        client.carry_on(client.start("elsewhere", f"{ticket}-3"))

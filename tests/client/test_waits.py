@@ -1,7 +1,6 @@
 """Sleeps, signals and questions free the process, and each is answered once."""
 
 import asyncio
-import contextlib
 import datetime
 from dataclasses import dataclass
 
@@ -18,6 +17,7 @@ class Payment:
 def test_a_sleep_says_until_when_and_is_not_begun_again(client, ticket):
     @safepoint.agent
     def remind(run):
+        run.sleep("no time", 0)
         run.sleep("a day", 86400)
 
     ends = []
@@ -96,8 +96,6 @@ def test_a_signal_that_does_not_come_in_time_raises_on_every_replay(client, desk
             run.wait_for("paid", timeout_seconds=0)
         return run.wait_for("paid")
 
-    with contextlib.suppress(safepoint.LeaseLost), pytest.raises(safepoint.Suspended):
-        patient(ticket)
     with pytest.raises(safepoint.Suspended):
         patient(ticket)
     client.send_signal(ticket, "paid", "late")

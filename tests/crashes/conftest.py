@@ -30,8 +30,8 @@ class Shop:
     def start(self, faults=None):
         return self._spawn([sys.executable, "-m", MODULE, self._ticket], faults)
 
-    def start_worker(self, faults=None):
-        return self._spawn([*SAFEPOINT, "worker", MODULE, "--poll-seconds", "0.1"], faults)
+    def start_worker(self, faults=None, *options):
+        return self._spawn([*SAFEPOINT, "worker", MODULE, "--poll-seconds", "0.1", *options], faults)
 
     def run(self):
         return self.ending(self.start())

@@ -60,10 +60,10 @@ def test_of_several_workers_one_takes_the_run(shop, provider, desk):
 
 
 @pytest.mark.slow
-def test_a_worker_that_is_told_to_stop_releases_its_runs(shop, desk):
+def test_a_worker_releases_a_run_that_outlasts_the_drain(shop, desk):
     shop.policy = {"lease_seconds": 600}
     shop.kill_at("before the intent", "SIGTERM")
-    worker = shop.start_worker({"after the outcome": "wait"})
+    worker = shop.start_worker({"after the outcome": "wait"}, "--drain-seconds=0.1")
     assert worker.stdout.readline() == "after the outcome\n"
 
     worker.terminate()

@@ -6,7 +6,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,9 @@ class Journal:
         # The last piece is empty, or a line that the kill cut short.
         entries = map(json.loads, self._path.read_text().split("\n")[:-1])
         return [value for found, value in entries if found == kind]
+
+    def points(self) -> list[Point]:
+        return list(dict.fromkeys(Point(*fields) for fields in self.read("point")))
 
 
 def live(agent: Callable[[], Any], target: Target, journal: Journal, tap: "Tap") -> None:
@@ -63,7 +66,7 @@ class Tap:
         self._settle_seconds = settle_seconds
         self._lock = threading.Lock()
         # Writes are counted on from the trial's earlier processes, which a wait has ended.
-        self._counts = {(route, name): nth for route, name, nth, *_ in journal.read("point")}
+        self._points = [point for point in journal.points() if not point.is_after]
         self._effect_names: dict[str, str] = {}
         self._checked_effects: dict[str, str] = {}
 
@@ -74,23 +77,32 @@ class Tap:
             return self._send(method, path, data, key, seconds)
         *_, subject, route = path.split("/")
         body = self._hurried(route, json.loads(data))
-        name = self._effect_names.get(subject, "")
-        name = body["name"] if route in ("effects", "premises") else name
-        label = body["key"] if route in ("steps", "waits") else ""
-        nth = self._count(route, name, +1) if is_write(route, body) else 0
-        if nth:
-            is_applied = route == "outcome" and body["outcome"] == "applied"
-            self._reach(Point(route, name, nth, False, label), subject if is_applied else None)
+        before = self._point_before(route, subject, body) if is_write(route, body) else None
+        if before:
+            self._reach(before, subject if body.get("outcome") == "applied" else None)
         response = self._send(method, path, json_bytes(body), key, seconds)
         answer = json.loads(response.body) if response.status in (200, 409) else {}
         self._note(route, subject, body, answer, is_accepted=response.status == 200)
-        is_stored = response.status == 200 or answer.get("code") in ("run_held", "run_suspended")
-        if nth and is_stored:
-            self._reach(Point(route, name, nth, True, label), None)
-        elif nth:
-            # It will be asked again, once checks are answered, and is then still the same write.
-            self._count(route, name, -1)
+        has_begun_wait = route == "waits" and answer.get("code") in ("run_held", "run_suspended")
+        if before and (response.status == 200 or has_begun_wait):
+            self._reach(replace(before, is_after=True), None)
         return response
+
+    def _point_before(self, route: str, subject: str, body: Json) -> Point:
+        """A write that is replayed, or asked again after checks, is still the same point."""
+        name = body["name"] if route in ("effects", "premises") else self._effect_names.get(subject, "")
+        has_key = route in ("effects", "premises", "steps", "waits")
+        label = " ".join(
+            str(body[part]) for part in ("signal", "key", "repeat_of") if has_key and part in body
+        )
+        with self._lock:
+            alike = [point for point in self._points if (point.route, point.name) == (route, name)]
+            if label or route == "complete":
+                for point in alike:
+                    if point.label == label:
+                        return point
+            self._points.append(Point(route, name, len(alike) + 1, False, label))
+            return self._points[-1]
 
     def _hurried(self, route: str, body: Json) -> Json:
         if route == "effects" and not body.get("resend"):
@@ -98,11 +110,6 @@ class Tap:
         if route == "waits" and body["kind"] == "sleep":
             return body | {"seconds": 0}
         return body
-
-    def _count(self, route: str, name: str, change: int) -> int:
-        with self._lock:
-            nth = self._counts[route, name] = self._counts.get((route, name), 0) + change
-            return nth
 
     def _reach(self, point: Point, applied_effect_id: str | None) -> None:
         with self._lock:

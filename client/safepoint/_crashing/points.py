@@ -30,7 +30,7 @@ class Point:
     name: str
     nth: int
     is_after: bool
-    # A step's key may come from a model, and differ between runs, so it is only for show.
+    # Its key, which differs between runs if it comes from the run's own key or from a model.
     label: str = field(default="", compare=False)
 
     @property
@@ -47,7 +47,7 @@ class Point:
 
     def __str__(self) -> str:
         words = self._words[1 + self.is_after].replace("{}", self.name or repr(self.label))
-        return f"{words} (number {self.nth})" if self.nth > 1 and not self.label else words
+        return f"{words} (number {self.nth})" if self.nth > 1 and (self.name or not self.label) else words
 
 
 def is_write(route: str, body: Json) -> bool:

@@ -151,8 +151,7 @@ def _points_of(calm: _Life) -> list[Point]:
             "count() saw no effect, so it could see no duplicate either. The agent runs in another process: "
             "count in a file, a database or a server, not in a variable."
         )
-    points = dict.fromkeys(Point(*fields) for fields in calm.journal.read("point"))
-    return [point for point in points if point.matters]
+    return [point for point in calm.journal.points() if point.matters]
 
 
 def _judge(point: Point, life: _Life, expected: Counter[str]) -> Trial:

@@ -1,0 +1,142 @@
+"""The pytest plugin finds every crash point, and catches agents that do not resume safely."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import safepoint
+from safepoint import _registry
+from safepoint._crashing.servers import Target
+from tests.client.fixtures import token_of
+from tests.crashes.conftest import ROOT
+from tests.support.server import clean_env
+
+
+@pytest.fixture
+def _safepoint_target(server, monkeypatch):
+    for table in ("agents", "effects", "premises"):
+        monkeypatch.setattr(_registry, table, {})
+    return Target(server.url, token_of(server, agent="shop"), token_of(server, operator="client-on-call"))
+
+
+def refunding(provider, deduplicate=False, **safeguard):
+    @safepoint.effect(key=["order_id"], **safeguard)
+    def refund(order_id):
+        return provider.send("refund", order_id, deduplicate=deduplicate)
+
+    @safepoint.agent(name="crash_tested")
+    def support(run):
+        refund(run.key)
+
+    return support, lambda: {"refund": provider.count("refund")}
+
+
+def test_an_unguarded_call_that_repeats_fails_the_test(crash_test, tmp_path):
+    outbox = tmp_path / "outbox"
+    outbox.touch()
+
+    @safepoint.agent
+    def careless(run):
+        with outbox.open("a") as file:
+            file.write("x")
+
+    with pytest.raises(pytest.fail.Exception) as failure:
+        crash_test(careless, lambda: len(outbox.read_text()))
+
+    assert str(failure.value).splitlines()[1:] == [
+        "Killed before the run is completed: effects counted 2, not 1."
+    ]
+
+
+@pytest.mark.parametrize("has_key", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_look_up_that_misses_a_call_is_caught_even_if_a_key_hides_it(crash_test, provider, has_key):
+    key = {"idempotent_seconds": 3600} if has_key else {}
+
+    report = crash_test(
+        *refunding(provider, has_key, verify=lambda _: safepoint.Absent(), **key), check=False
+    )
+
+    [fault] = report.faults
+    assert (
+        "call and the outcome of refund: the look-up of refund said Absent of a call that happened" in fault
+    )
+    assert (report.duplicated, report.resumed) == ((0, 7) if has_key else (1, 6))
+
+
+@pytest.mark.slow
+def test_a_look_up_that_finds_what_never_happened_loses_the_effect(crash_test, provider):
+    report = crash_test(*refunding(provider, verify=lambda _: safepoint.Applied()), check=False)
+
+    assert report.faults == ["Killed between the intent and the call of refund: refund counted 0, not 1."]
+    assert report.lost == 1
+
+
+@pytest.mark.slow
+def test_an_effect_with_no_safeguard_needs_a_person_which_is_safe(crash_test, provider):
+    report = crash_test(*refunding(provider))
+
+    assert re.search(r"^effect +4 +2 +2 +0 +0$", str(report), re.M)
+
+
+@pytest.mark.slow
+def test_an_async_agent_is_seen_through_its_waits_on_the_tests_own_server(crash_test, provider, server):
+    @safepoint.effect(key=["order_id"], idempotent_seconds=3600, needs_approval=True)
+    async def refund(order_id, how):
+        provider.send(how, order_id, deduplicate=True)
+
+    @safepoint.agent(client=safepoint.Client(server.url, "a-token-that-is-not-used"))
+    async def patient(run):
+        await run.sleep("a day", 86400)
+        await refund(await run.wait_for("paid"), await run.ask("how", "How?", ["card", "credit"]))
+
+    report = crash_test(
+        patient, lambda: provider.count("credit"), signals={"paid": "A1"}, answers={"how": "credit"}
+    )
+
+    assert (report.needed_a_person, report.faults) == (0, [])
+    assert re.search(r"^wait +6 +6 ", str(report), re.M)
+
+
+def test_a_test_that_could_prove_nothing_is_refused(crash_test):
+    sent = []
+
+    @safepoint.agent
+    def in_memory(run):
+        sent.append(1)
+
+    for agent, complaint in [
+        (in_memory, "another process"),
+        (lambda key: None, "entered no run"),
+        (lambda key: 1 / 0, "With no crash at all, the agent raised ZeroDivisionError"),
+    ]:
+        with pytest.raises(safepoint.UsageError, match=complaint):
+            crash_test(agent, lambda: len(sent))
+
+
+def run_pytest(folder, source, *arguments, **env):
+    (folder / "test_it.py").write_text(source)
+    command = [sys.executable, "-m", "pytest", "-p", "pytest_safepoint", *arguments]
+    env = clean_env() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"} | env
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_session_that_does_not_use_the_plugin_never_imports_the_client(tmp_path):
+    source = (
+        "import sys\ndef test(): assert [m for m in sys.modules if 'safepoint' in m] == ['pytest_safepoint']"
+    )
+
+    assert "1 passed" in run_pytest(tmp_path, source)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_given", [False, True], ids=["scratch", "given"])
+def test_the_manuals_example_prints_the_manuals_table(tmp_path, server, is_given):
+    manual = (ROOT / "docs/testing.md").read_text()
+    source, table = re.findall(r"^```(?:python|text)\n(.*?)^```", manual, re.S | re.M)
+    arguments = [f"--safepoint-url={server.url}"] if is_given else []
+
+    assert table in run_pytest(tmp_path, source, *arguments, SAFEPOINT_TOKEN=token_of(server, agent="shop"))
