@@ -97,6 +97,18 @@ class Session:
         with self._changed:
             self._taken.discard((kind, key))
 
+    def bookmark(self) -> Callable[[], None]:
+        """A function that lets the code after this point run again, with the same step and wait keys."""
+        with self._changed:
+            taken, steps = set(self._taken), dict(self.steps)
+
+        def go_back() -> None:
+            with self._changed:
+                self._taken = {each for each in self._taken if each in taken or each[0] == "further send"}
+                self.steps.update(steps)
+
+        return go_back
+
     def request(self, route: str, body: Json, *, once: bool = False) -> Request:
         return post(f"/runs/{self.id}/{route}", {"epoch": self.epoch, **body}, once=once)
 

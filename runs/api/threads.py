@@ -146,12 +146,12 @@ class EraseThread(RunRoute, Action):
 
 
 class Plan(RunRoute, Reading):
-    """How often the run was replanned: state that is kept elsewhere is stale if this has risen since."""
+    """How often the run was replanned or rewound. State kept elsewhere is stale if this has risen."""
 
     caller, gives = "anyone", fields.PlanSerializer
 
     def read(self, query: dict[str, Any]) -> Any:
-        return {"replans": self.visible_run().events.filter(kind=Kind.REPLANNED).count()}
+        return {"replans": self.visible_run().events.filter(kind__in=[Kind.REPLANNED, Kind.REWOUND]).count()}
 
 
 urlpatterns = [

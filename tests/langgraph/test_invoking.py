@@ -214,6 +214,24 @@ def test_a_replan_takes_the_thread_back_to_before_the_turns_that_it_sets_aside(
     assert len(greeted) == (2 if read == "before" else 1)
 
 
+def test_a_rewind_takes_the_thread_back_too(kit, client, saver, ticket, desk):
+    graph = kit.graph(saver, crashes_once())
+
+    def claim(word):
+        with client.run(ticket) as run:
+            run.checkpoint("before the graph")
+            return kit.invoke(run, graph, {"log": [word]})
+
+    with pytest.raises(Crash):
+        claim("old")
+    events = desk.call(f"/runs/{desk.run['id']}/events")["results"]
+    desk.decide("hold")
+    desk.decide("rewind", to=next(event["seq"] for event in events if event["kind"] == "checkpoint"))
+    desk.decide("resume")
+
+    assert claim("new") == {"log": ["new", "survived"]}
+
+
 def test_what_cannot_be_resumed_safely_is_refused(kit, client, saver, ticket):
     graph, given = kit.graph(saver, kit.says("a")), {"log": []}
     stops = kit.graph(saver, kit.graph(None, kit.says("a"), interrupt_before=["n00"]))

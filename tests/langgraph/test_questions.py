@@ -67,6 +67,22 @@ def test_an_answer_is_not_used_for_the_next_question_after_a_crash_between_them(
     assert kit.in_run(client, ticket, graph, {"log": []}) == {"log": ["yes", "no"]}
 
 
+def test_a_node_can_take_a_step_before_it_asks(kit, client, saver, ticket, desk):
+    drafts = []
+
+    def node(state):
+        draft = run.step("draft", lambda: drafts.append("Sorry") or "Sorry")
+        return {"log": [draft, kit.interrupt(f"Send {draft}?")]}
+
+    graph = kit.graph(saver, node)
+    with pytest.raises(safepoint.Held), client.run(ticket) as run:
+        kit.invoke(run, graph, {"log": []})
+    desk.decide("approve")
+
+    with client.run(ticket) as run:
+        assert (kit.invoke(run, graph, {"log": []}), drafts) == ({"log": ["Sorry", True]}, ["Sorry"])
+
+
 def test_choices_are_offered_and_an_answer_that_does_not_fit_is_asked_for_again(kit, saver, converse):
     def node(state):
         speed = kit.interrupt({"question": "Speed?", "choices": ["fast", "slow"]})

@@ -9,7 +9,7 @@ from langgraph.errors import is_invalid_resume
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from safepoint import _context, _options
+from safepoint import _context, _options, _waits
 from safepoint._api import Request
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
 from safepoint._errors import DecodeError, UsageError
@@ -65,6 +65,7 @@ async def _invoke(
     saver = _checked_saver(run, graph, input, config)
     session = run._session
     session.require_live()
+    session.skips_code = True
     settings = (graph.config or {}).get("configurable", {}) | config.get("configurable", {})
     thread = _options.key_text("A thread_id", settings.get("thread_id", run.key))
     name = thread if key is None else _options.key_text("key", key)
@@ -76,7 +77,7 @@ async def _invoke(
             return await _stored_output(io, graph, ended)
         plan = (await session.ask(io, Request(f"/runs/{run.id}/plan")))["replans"] if run.epoch > 1 else 0
         turn = Turn(session, io, saver, thread, step, plan)
-        output = await _play(turn, run, graph, input, config, context)
+        output = await _play(turn, graph, input, config, context)
         last = await turn.load()
         ended = {"thread": thread, "checkpoint": last and last.checkpoint["id"], "plan": plan}
         await session.ask(io, session.request("steps", {"key": step, "result": ended}))
@@ -87,12 +88,10 @@ async def _invoke(
     return output
 
 
-async def _play(
-    turn: Turn, run: Run | AsyncRun, graph: Graph, input: Any, config: RunnableConfig, context: Any
-) -> Any:
-    io, start = turn.io, await turn.start()
-    saver = _guards.guarded(turn.saver, turn.session, turn.mark(start.base))
-    graph = graph.copy({"checkpointer": saver}).with_config(callbacks=[_guards.HaltWatcher(turn.session)])
+async def _play(turn: Turn, graph: Graph, input: Any, config: RunnableConfig, context: Any) -> Any:
+    session, io, start = turn.session, turn.io, await turn.start()
+    saver = _guards.guarded(turn.saver, session, turn.mark(start.base))
+    graph = graph.copy({"checkpointer": saver}).with_config(callbacks=[_guards.HaltWatcher(session)])
 
     async def advance(given: Any, checkpoint_id: str | None = None) -> Any:
         settings = config.get("configurable", {}) | turn.config(checkpoint_id)["configurable"]
@@ -102,10 +101,11 @@ async def _play(
         return output if io.blocks else await output
 
     async def ask(key: str, question: str, choices: list[str] | None) -> Any:
-        return await io.resolve(run.ask(f"langgraph:{key}", question, choices))
+        return await _waits.ask(session, io, f"langgraph:{key}", question, choices)
 
     # A saved interrupt may have had its answer already, and LangGraph would give a repeat of that answer to
     # the node's next question. So a resumed graph first runs on until it says what it is waiting for.
+    go_back = session.bookmark()
     if start.has_begun:
         output = await advance(None)
     else:
@@ -114,6 +114,8 @@ async def _play(
     while isinstance(output, dict) and output.get(_INTERRUPT):
         interrupt = output[_INTERRUPT][0]
         answer = await _questions.answer(ask, interrupt, refusals[interrupt.id])
+        # An interrupted node runs again from its top.
+        go_back()
         try:
             output = await advance(Command(resume={interrupt.id: answer}))
         except Exception as error:

@@ -144,8 +144,8 @@ def _model(cls: type[Any], stored: dict[str, Any], fields_set: set[str]) -> Any:
     _require_fit(cls, stored, known, [name for name, field in declared.items() if field.is_required()])
     for name, item in stored.items():
         if isinstance(item, dict) and item.get(TAG) == "field":
-            adapter: Any = pydantic.TypeAdapter(declared[name].annotation)
-            fields[name] = adapter.validate_python(_read(item["value"]))
+            annotation: Any = declared[name].annotation
+            fields[name] = pydantic.TypeAdapter(annotation).validate_python(_read(item["value"]))
         else:
             fields[name] = _read(item)
     # Validators have already had their say on these values, when they were first made.
