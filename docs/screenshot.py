@@ -26,5 +26,5 @@ def capture(page: Page, demo: Demo, path: Path) -> None:
 if __name__ == "__main__":
     with Demo() as demo, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1280, "height": 1080}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1280, "height": 1310}, device_scale_factor=1.5)
         capture(page, demo, Path(__file__).with_name("console.png"))
