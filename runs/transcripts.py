@@ -163,7 +163,8 @@ def _spoken(kind: str, body: dict[str, Any]) -> Message | None:
     message, said = Message(role or "other", calls=_listed_calls(body)), []
     # LangChain lists a call, and also leaves it among the blocks.
     listed = {call.id for call in message.calls}
-    for block in content if isinstance(content, list) else [content or body.get("refusal")]:
+    blocks: list[Any] = content if isinstance(content, list) else [content or body.get("refusal")]
+    for block in blocks:
         match block:
             case {"type": str(sort)} if sort.endswith(("tool_use", "tool_call", "function_call")):
                 arguments = block.get("input", block.get("args", block.get("arguments")))

@@ -30,7 +30,8 @@ def unanswered_in(state: Any) -> list[Intent]:
             # A reply that was cut off leaves its positions to the next one.
             while (name, *key) in intents:
                 key.append("again")
-            intents[name, *key] = Intent(name=name, key=key, request=Payload.of_loaded(call.arguments))
+            request, summary = Payload.of_loaded(call.arguments), f"{name}, called at position {position}"
+            intents[name, *key] = Intent(name=name, key=key, request=request, summary=summary)
             if len(intents) > UNANSWERED_CALLS:
                 raise Invalid("file", f"More tool calls than the limit of {UNANSWERED_CALLS} have no result.")
     return list(intents.values())
