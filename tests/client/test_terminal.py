@@ -141,7 +141,7 @@ def test_a_run_is_stopped_given_up_and_cleaned_up(terminal, client, declare, des
     expired_at = desk.run["expires_at"]
 
     terminal("hold", ticket)
-    assert terminal("reverify", ticket, "--json") == {"results": []}
+    assert terminal("reverify", ticket, "--json")["results"] == []
     terminal("note", ticket, "The customer called.")
     terminal.decide("extend", ticket, "3600", "--note", "A holiday.")
     assert desk.run["expires_at"] > expired_at

@@ -41,7 +41,7 @@ class Journal:
 def live(agent: Callable[[], Any], target: Target, journal: Journal, tap: "Tap") -> None:
     os.environ.update(SAFEPOINT_URL=target.url, SAFEPOINT_TOKEN=target.agent_token)
     # Every client, even one that was made at import with another address, talks to the test's server.
-    Transport.exchange = staticmethod(tap.exchange)  # type: ignore[method-assign]
+    Transport.exchange = staticmethod(tap.exchange)  # type: ignore[assignment]
     try:
         drive(BLOCKING.resolve(agent()))
     except Finished:
@@ -91,7 +91,7 @@ class Tap:
     def _point_before(self, route: str, subject: str, body: Json) -> Point:
         """A write that is replayed, or asked again after checks, is still the same point."""
         name = body["name"] if route in ("effects", "premises") else self._effect_names.get(subject, "")
-        has_key = route in ("effects", "premises", "steps", "waits")
+        has_key = route in ("claim", "effects", "premises", "steps", "waits")
         label = " ".join(
             str(body[part]) for part in ("signal", "key", "repeat_of") if has_key and part in body
         )

@@ -29,7 +29,7 @@ def escalations(rows: list[Json]) -> str:
 
 
 def run(whole: Json) -> str:
-    sections = {
+    sections: dict[str, list[Row]] = {
         "Findings": [row for finding in whole["findings"] for row in _finding(finding)],
         "Effects": [row for effect in whole["effects"] for row in _effect(effect)],
         "Premises": [row for premise in whole["premises"] for row in _premise(premise)],
