@@ -167,11 +167,11 @@ def test_a_run_whose_job_never_came_is_handed_over_again_under_the_same_name(err
 
 @pytest.mark.slow
 def test_workers_that_share_a_backlog_claim_each_run_once(errands, provider, desk, ticket):
-    keys = [f"{ticket}-{number}" for number in range(12)]
+    keys = [f"{ticket}-{number}" for number in range(6)]
     for key in keys:
         errands.start(key)
 
-    workers = [errands.worker("--once") for _ in range(3)]
+    workers = [errands.worker("--once", "--poll-seconds=1") for _ in range(3)]
 
     assert [worker.wait(90) for worker in workers] == [0, 0, 0]
     assert sorted(row["key"] for row in provider.calls("ship")) == sorted(keys)

@@ -18,6 +18,7 @@ from safepoint._errors import Unavailable, UsageError
 _SAFEPOINT = (sys.executable, "-P", "-m", "safepoint")
 _START_SECONDS = 180
 _STOP_SECONDS = 30
+_LOG_CHARACTERS = 4000
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def scratch() -> Iterator[Target]:
             except subprocess.TimeoutExpired:
                 server.kill()
                 server.wait()
+            if "Traceback" in (said := log.read_text(errors="replace")):
+                print(f"The scratch server failed:\n{said[-_LOG_CHARACTERS:]}", file=sys.stderr)
 
 
 def _address(server: "subprocess.Popen[bytes]", log: Path) -> str:
