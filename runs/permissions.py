@@ -8,7 +8,7 @@ from core.models import Agent
 from core.text import printable
 from effects.models import Effect
 from effects.words import EffectState
-from runs import passage
+from runs import cleanup, passage
 from runs.case import Case
 from runs.dossier import Dossier
 from runs.gate import Cause
@@ -47,7 +47,7 @@ def screen(case: Case, dossier: Dossier, agent: Agent, effect: Effect) -> Findin
 
 def admit(case: Case, approved: Iterable[Finding]) -> None:
     """An approval cannot overrule the profile. Once that allows the effect, the run owes it."""
-    stopped = [finding.effect_id for finding in approved if finding.code == Code.EFFECT_FORBIDDEN]
+    stopped = [f.effect_id for f in approved if f.code == Code.EFFECT_FORBIDDEN and f.effect_id]
     effects = Effect.objects.filter(id__in=stopped, state=EffectState.NOT_APPLIED)
     for effect in effects:
         if not _allowed(case.run, case.run.agent, effect):
@@ -63,4 +63,4 @@ def _allowed(run: Run, agent: Agent, effect: Effect) -> bool:
     if profiles.of_agent(agent).allows(effect.name):
         return True
     # An operator ordered this one.
-    return run.undoes is not None and effect.name == f"{run.undoes.name}.undo"
+    return run.undoes is not None and effect.name == cleanup.undo_name(run.undoes)

@@ -40,7 +40,7 @@ def change(request: ConsoleRequest, agent_id: int) -> HttpResponse:
         profile = profiles.change(request.member, agent, **_read(agent, request.POST))
     except (Conflict, Invalid) as refusal:
         clash = isinstance(refusal, Conflict)
-        draft = request.POST.dict() | {"routines": list(_routines(request.POST))}
+        draft: dict[str, Any] = {**request.POST.dict(), "routines": list(_routines(request.POST))}
         if clash:
             # The page now shows the other change, so a second press is made knowingly.
             agent.refresh_from_db()
