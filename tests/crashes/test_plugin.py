@@ -50,7 +50,8 @@ def test_an_unguarded_call_that_repeats_fails_the_test(crash_test, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("has_key", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("has_key", [False, True])
 def test_a_look_up_that_misses_a_call_is_caught_even_if_a_key_hides_it(crash_test, provider, has_key):
     key = {"idempotent_seconds": 3600} if has_key else {}
 
