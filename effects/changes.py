@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Max, Q, QuerySet
+from django.db.models import Max, Min, Q, QuerySet
 
 from core.text import fingerprint
 from core.transactions import lock_name
@@ -44,11 +44,19 @@ def append(
     )
 
 
-def last_number(digest: str, *, until: datetime | None = None) -> int:
-    rows = Change.objects.filter(resource_digest=digest)
-    if until is not None:
-        rows = rows.filter(created_at__lte=until)
-    return (rows.aggregate(last=Max("number"))["last"] or 0) if digest else 0
+def last_number(digest: str) -> int:
+    return Change.objects.filter(resource_digest=digest).aggregate(last=Max("number"))["last"] or 0
+
+
+def shown_by_reading(digest: str, run_id: UUID, read_at: datetime) -> int:
+    """The last change that a reading is sure to show. One made meanwhile, or in doubt, may be missing."""
+    if not digest:
+        return 0
+    in_doubt = Q(effect__state__in=[EffectState.STARTED, EffectState.UNKNOWN]) & ~Q(effect__run_id=run_id)
+    numbers = Change.objects.filter(resource_digest=digest).aggregate(
+        last=Max("number"), unseen=Min("number", filter=Q(created_at__gt=read_at) | in_doubt)
+    )
+    return int(numbers["unseen"] - 1 if numbers["unseen"] else numbers["last"] or 0)
 
 
 def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Change]]:

@@ -1,9 +1,9 @@
 """Compares two readings of a premise, field by field. Pure."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from typing import Any, Protocol
 
 from core.payloads import TAG, canonical
 from core.text import fingerprint
@@ -53,12 +53,32 @@ def without(found: dict[str, str], masks: Collection[str]) -> dict[str, str]:
     return {path: digest for path, digest in found.items() if not any(_masks(mask, path) for mask in masks)}
 
 
-def masks_of(changes: Collection[str], effect_resource: str, premise_resource: str) -> list[str]:
-    """The fields of a premise that an effect says it changes. Different resources share none."""
-    if not changes or (effect_resource and premise_resource and effect_resource != premise_resource):
+class Named(Protocol):
+    """An effect or a premise."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def key(self) -> Sequence[str]: ...
+    @property
+    def resource(self) -> str: ...
+
+
+def masks_of(changes: Collection[str], effect: Named, premise: Named, premises: Iterable[Named]) -> list[str]:
+    """The fields of one of a run's premises that an effect says it changes."""
+    if not changes:
         return []
-    # A bare value, such as a balance, has no field to name: sharing the resource is enough.
-    return [*changes, ""] if effect_resource and effect_resource == premise_resource else [*changes]
+    if effect.resource and premise.resource:
+        # A bare value, such as a balance, has no field to name: sharing the resource is enough.
+        return [*changes, ""] if effect.resource == premise.resource else []
+    # An effect on order A1 is about the run's reading of that order, and not about its reading of B2.
+    about = [p for p in premises if p.name == premise.name and set(p.key) & set(effect.key)]
+    return [*changes] if not about or set(premise.key) & set(effect.key) else []
+
+
+def fields_of(value: Any) -> dict[str, str]:
+    """Each field's digest, as `differences` would give it."""
+    return {path: fingerprint(_spelling(item)) for path, item, _ in _pairs(value, value, ())}
 
 
 def _masks(mask: str, path: str) -> bool:

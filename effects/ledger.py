@@ -94,7 +94,7 @@ def start_attempt(effect: Effect, *, run_id: UUID, epoch: int, now: datetime) ->
     effect.attempt_count += 1
     effect.save_changes()
     attempt = Attempt(effect=effect, number=effect.attempt_count, run_id=run_id, epoch=epoch, sent_at=now)
-    attempt.idempotency_key = effect.idempotency_key
+    attempt.idempotency_key, attempt.match_digest = effect.idempotency_key, effect.match_digest
     attempt.save_changes()
     return attempt
 
@@ -169,6 +169,11 @@ def write_off(effect: Effect, witness: Witness, now: datetime) -> None:
     _total(effect, attempts, now, owed=True)
 
 
+def owe(effect_ids: Sequence[UUID], *, owed: bool) -> None:
+    """What a person has approved must be sent, and what they have refused need not be."""
+    Effect.objects.filter(id__in=effect_ids, state=EffectState.NOT_APPLIED).update(owed=owed)
+
+
 def forbid_resends(effect_ids: Sequence[UUID]) -> None:
     Effect.objects.filter(id__in=effect_ids).update(resends_left=0)
 
@@ -181,7 +186,9 @@ def _deduplicated(effect: Effect, attempts: list[Attempt], now: datetime) -> boo
     # The report is the only bound on when a late call arrived.
     in_window = effect.key_expires_at is not None and now <= effect.key_expires_at
     live = [attempt for attempt in attempts if attempt.refused_seq is None] or attempts
-    return in_window and all(attempt.idempotency_key == effect.idempotency_key for attempt in live)
+    # Under one key, a provider carries out the first request, whatever the later ones ask for.
+    sent = {(attempt.idempotency_key, attempt.match_digest) for attempt in live}
+    return in_window and len(sent) == 1 and live[0].idempotency_key == effect.idempotency_key
 
 
 def _take_result(effect: Effect, result: Payload | None, *, missing: bool) -> None:

@@ -54,10 +54,8 @@ def record(premise: Premise, reading: Reading, *, seq: int, now: datetime) -> No
     premise.seq, premise.read_at = seq, read_at
     premise.value = premise.baseline = premise.latest = reading.value
     premise.differences, premise.own_changes, premise.adopts_next = {}, [], False
-    # A change made while the value was on its way here may be missing from it.
-    premise.accepted_change = premise.noticed_change = changes.last_number(
-        premise.resource_digest, until=read_at
-    )
+    shown = changes.shown_by_reading(premise.resource_digest, premise.run_id, read_at)
+    premise.accepted_change = premise.noticed_change = shown
     _note_checked(premise, read_at, now)
 
 
@@ -101,9 +99,11 @@ def note_interruption(run_id: UUID, now: datetime) -> None:
 
 def note_own_effect(run_id: UUID, effect: Effect, now: datetime) -> None:
     """The run's effect was applied, so the fields that it changes need a new baseline."""
-    touched = []
-    for premise in of_run(run_id) if effect.changes else ():
-        if masks := divergence.masks_of(effect.changes, effect.resource, premise.resource):
+    touched, read = [], of_run(run_id) if effect.changes else []
+    for premise in read:
+        # A later reading already shows what the effect did.
+        is_older = effect.applied_at is None or premise.read_at <= effect.applied_at
+        if is_older and (masks := divergence.masks_of(effect.changes, effect, premise, read)):
             premise.own_changes = sorted({*premise.own_changes, *masks})
             touched.append(premise)
     doubt(touched, now)

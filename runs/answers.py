@@ -15,7 +15,7 @@ from core.transactions import write_transaction
 from effects import checks, ledger, premises
 from effects.models import Check, Effect, Premise
 from effects.words import CheckBy, CheckKind, CheckOutcome, EffectState, Witness
-from runs import outcomes
+from runs import aftermath
 from runs.assessment import catch_up, reassess, review
 from runs.case import Case, open_case
 from runs.models import Run
@@ -52,9 +52,12 @@ def due_for(agent: Agent) -> QuerySet[Check]:
 
 
 def hand_out(handed: Sequence[Check]) -> None:
-    if any(check.handed_at is None for check in handed):
-        with write_transaction():
-            checks.hand_out(handed, timezone.now())
+    now = timezone.now()
+    # One at a time: without their runs' locks, holding several rows could deadlock.
+    for check in handed:
+        if check.handed_at is None:
+            with write_transaction():
+                checks.hand_out([check], now)
 
 
 def answer_check(check_id: UUID, answer: Answer, agent: Agent | None = None) -> Check:
@@ -117,8 +120,8 @@ def _found(case: Case, check: Check, effect: Effect, answer: Answer) -> None:
     checks.note_answer(effect, case.now)
     ledger.find_applied(effect, Witness.CHECK, answer.result, case.now, result_missing=answer.result_missing)
     if was == EffectState.NOT_APPLIED:
-        outcomes.contradict(case, effect, f"“{effect.title}” was written off, but a look-up has found it.")
-    outcomes.follow_up(case, effect, was=was)
+        aftermath.contradict(case, effect, f"“{effect.title}” was written off, but a look-up has found it.")
+    aftermath.follow_up(case, effect, was=was)
 
 
 def _not_found(case: Case, check: Check, effect: Effect, answer: Answer) -> None:
@@ -135,7 +138,7 @@ def _not_found(case: Case, check: Check, effect: Effect, answer: Answer) -> None
     checks.note_answer(effect, case.now)
     if counts:
         ledger.write_off(effect, Witness.CHECK, case.now)
-        outcomes.follow_up(case, effect, was=EffectState.UNKNOWN)
+        aftermath.follow_up(case, effect, was=EffectState.UNKNOWN)
     else:
         effect.seen_absent = True
         effect.save_changes()

@@ -65,6 +65,14 @@ def catch_up(case: Case) -> None:
         reassess(case)
 
 
+def ask_again(case: Case) -> None:
+    """Make every premise and doubtful effect due for a look now, however its last one went."""
+    dossier = gather(case.run)
+    for subject in (*dossier.premises, *dossier.effects):
+        checks.hurry(subject)
+    premises.doubt(dossier.premises, case.now)
+
+
 def review(run_id: UUID, *, serving: bool = True) -> Run:
     """Reassess the run if it is still due."""
     with open_case(run_id, serving=serving) as case:

@@ -67,10 +67,9 @@ def preview(by: Membership, action: Action, run_ids: Collection[UUID]) -> list[L
 def apply(by: Membership, action: Action, evidence: Mapping[UUID, str], note: str = "") -> list[Line]:
     """A refusal for one run does not stop the rest."""
     _require_few(evidence)
-    # In one order, because a request with an Idempotency-Key keeps every lock until it ends.
     results = {
         run_id: _decide(action, run_id, Decision(by=by, evidence=evidence[run_id], note=note))
-        for run_id in sorted(evidence)
+        for run_id in evidence
     }
     runs = {run.id: run for run in _runs(by, evidence)}
     return [Line(run_id, runs.get(run_id), *results[run_id]) for run_id in evidence]

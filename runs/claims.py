@@ -6,11 +6,10 @@ from core.errors import Conflict
 from core.models import Agent
 from core.text import fingerprint, printable
 from core.transactions import write_transaction
-from effects import checks, premises
 from effects.models import Effect, Premise
 from effects.words import CheckBy
 from runs import checkpoints, findings, passage, permissions
-from runs.assessment import Assessment, catch_up, reassess
+from runs.assessment import Assessment, ask_again, catch_up, reassess
 from runs.case import Case, open_case
 from runs.dossier import gather
 from runs.gate import Ask, Cause
@@ -42,13 +41,12 @@ class Grant:
 def claim_run(agent: Agent, claim: Claim) -> Grant:
     with write_transaction(), open_case(find_or_create(agent, claim)) as case:
         run = case.run
-        # Before the new policy is taken, so that a longer limit cannot revive a stale run.
         catch_up(case)
         _require_free(case)
-        run.policy_fields, run.waiting_since_at = run.policy_fields | claim.policy, case.now
-        case.update_expiry()
+        run.waiting_since_at = case.now
         _judge_code(case, claim)
-        if claim.recheck:
+        if claim.recheck or run.needs_recheck:
+            run.needs_recheck = False
             ask_again(case)
         assessment = reassess(case, Ask.CLAIM)
         _require_clear(case, assessment)
@@ -63,14 +61,6 @@ def claim_run(agent: Agent, claim: Claim) -> Grant:
         )
 
 
-def ask_again(case: Case) -> None:
-    """Make every premise and doubtful effect due for a look now, however its last one went."""
-    dossier = gather(case.run)
-    for subject in (*dossier.premises, *dossier.effects):
-        checks.hurry(subject)
-    premises.doubt(dossier.premises, case.now)
-
-
 def _require_free(case: Case) -> None:
     run = case.run
     if run.is_finished or run.status == Status.SUSPENDED:
@@ -83,7 +73,7 @@ def _require_free(case: Case) -> None:
 def _judge_code(case: Case, claim: Claim) -> None:
     run, reasons = case.run, []
     differs = bool(run.version and claim.version and run.version != claim.version)
-    if differs and run.policy.on_version_change == "hold":
+    if differs and "hold" in (run.policy.on_version_change, claim.policy.get("on_version_change")):
         reasons.append(f"The run began on version {run.version}, and the code is now {claim.version}.")
     if claim.effects is not None and (dropped := set(run.declared_effects) - set(claim.effects)):
         # Under another name, the same action would count as new and be sent again.
@@ -120,6 +110,12 @@ def _take(case: Case, claim: Claim) -> None:
     if claim.labels and claim.labels != run.labels:
         run.labels = claim.labels
         index_labels(run)
+    # Only now, so that a new policy can neither lift a hold nor revive a stale run.
+    changed = {name: value for name, value in claim.policy.items() if value != getattr(run.policy, name)}
+    run.policy_fields = run.policy_fields | claim.policy
+    case.update_expiry()
     renew(case)
-    case.record(Kind.CLAIMED, holder=run.holder, version=run.version)
+    case.record(Kind.CLAIMED, holder=run.holder, version=run.version, policy=changed)
     reassess(case)
+    if run.is_finished:
+        raise passage.stopped(run)

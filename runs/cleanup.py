@@ -63,6 +63,9 @@ def order_undo(effect_id: UUID, decision: Decision) -> Run:
             raise _refusal(
                 case, "It has no undo that a worker could run. Deal with it by hand and tick it off."
             )
+        sharers = Run.objects.filter(id__in=effect.shares.values("run_id"))
+        if sharers.exclude(status=Status.ABANDONED).exists():
+            raise _refusal(case, "Another run asked for it too, and relies on it.")
         if Run.objects.filter(agent=run.agent_id, key_digest=fingerprint(key)).exists():
             raise _refusal(case, "Its undo was already ordered.")
         told = ("id", "name", "key", "request", "result", "idempotency_key")
@@ -82,11 +85,13 @@ def order_undo(effect_id: UUID, decision: Decision) -> Run:
         return undo.run
 
 
-def finish_undo(undo: Case) -> None:
-    """An undo's run has completed. If it did send the undo, say so in the first run's history."""
+def undo_name(effect: Effect) -> str:
+    return f"{effect.name}.undo"
+
+
+def note_undone(undo: Case) -> None:
+    """An undo was applied. Say so in the first run's history."""
     assert undo.run.undoes is not None
-    if not undo.run.effects.filter(state=EffectState.APPLIED).exists():
-        return
     with open_case(undo.run.undoes.run_id) as case:
         effect = Effect.objects.get(id=undo.run.undoes.id)
         effect.undone_at = case.now

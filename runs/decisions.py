@@ -11,10 +11,9 @@ from core.text import printable, spoken
 from effects import ledger, premises
 from effects.models import Check, Effect
 from effects.words import EffectState, Witness
-from runs import findings, lifecycle, outcomes, passage, permissions, questions, replanning
-from runs.assessment import Assessment, catch_up, reassess
+from runs import aftermath, findings, lifecycle, passage, permissions, questions, replanning
+from runs.assessment import Assessment, ask_again, catch_up, reassess
 from runs.case import Case, open_case
-from runs.claims import ask_again
 from runs.evidence import Decision, deciding, require_evidence, run_deciding_on
 from runs.gate import Cause
 from runs.models import Finding, Run
@@ -42,7 +41,7 @@ def resolve(
         for finding in assessment.findings:
             if finding.effect_id == effect.id and finding.code in (Code.EFFECT_UNKNOWN, Code.RESULT_MISSING):
                 _close(case, finding, Closure.RESOLVED, decision)
-        outcomes.follow_up(case, effect, was=was)
+        aftermath.follow_up(case, effect, was=was)
         _await_resume(case, f"{decision.actor} resolved an effect.")
         return effect
 
@@ -62,6 +61,7 @@ def approve(
         for finding in chosen:
             _close(case, finding, Closure.APPROVED, decision)
         questions.answer_plainly(case, chosen, yes=True)
+        ledger.owe([f.effect_id for f in chosen if f.code == Code.APPROVAL_NEEDED and f.effect_id], owed=True)
         if replan:
             replanning.replan(case, changed)
         else:
@@ -70,6 +70,7 @@ def approve(
         for premise in assessment.dossier.premises:
             if premise.id in about[Code.PREMISE_UNCHECKED]:
                 premises.excuse(premise, case.now)
+        case.run.needs_recheck = True
         _start_afresh(case)
         if any(finding.code != Code.APPROVAL_NEEDED for finding in chosen):
             _await_resume(case, f"{decision.actor} approved a finding.")
@@ -84,6 +85,7 @@ def refuse(run_id: UUID, decision: Decision, which: Sequence[str] | None = None)
         for finding in chosen:
             _close(case, finding, Closure.REFUSED, decision)
         questions.answer_plainly(case, chosen, yes=False)
+        ledger.owe([finding.effect_id for finding in chosen if finding.effect_id], owed=False)
         _start_afresh(case)
         return case.run
 

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from effects import changes, premises
+from effects import changes, divergence, premises
 from effects.models import Change, Effect, Premise
 from effects.models.ledger import OPEN
 from effects.rules import SEND_MARGIN, Doubt
@@ -33,6 +33,9 @@ class Dossier:
 
     def decision_on(self, cause: Cause) -> Finding | None:
         return next((finding for finding in self.decided if cause_of(finding).terms == cause.terms), None)
+
+    def was_refused(self, effect_id: UUID) -> bool:
+        return any(f.effect_id == effect_id and f.closure == Closure.REFUSED for f in self.decided)
 
     def facts(self, lease_ends_at: datetime | None) -> RunFacts:
         run = self.run
@@ -75,9 +78,11 @@ def cause_of(finding: Finding) -> Cause:
 
 
 def _effect_facts(effect: Effect, run: Run) -> EffectFacts:
+    request = effect.request if effect.changes and effect.state == EffectState.UNKNOWN else None
     return EffectFacts(
         id=effect.id,
         name=effect.name,
+        key=tuple(effect.key),
         title=effect.title,
         state=EffectState(effect.state),
         in_flight=effect.in_flight,
@@ -88,6 +93,7 @@ def _effect_facts(effect: Effect, run: Run) -> EffectFacts:
         attempt_count=effect.attempt_count,
         resource=effect.resource,
         changes=tuple(effect.changes),
+        asks_for=divergence.fields_of(request.load()) if request else {},
         check_by=effect.check_by,
         retry_at=effect.retry_at,
         doubt=_doubt(effect) if effect.state == EffectState.UNKNOWN else None,
@@ -112,6 +118,7 @@ def _premise_facts(premise: Premise, foreign_change: int) -> PremiseFacts:
     return PremiseFacts(
         id=premise.id,
         name=premise.name,
+        key=tuple(premise.key),
         label=premise.label,
         resource=premise.resource,
         replans=premise.on_change == OnChange.REPLAN,

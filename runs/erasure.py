@@ -30,7 +30,7 @@ def erase_runs(run_ids: list[UUID], actor: str, *, abandon: bool = False) -> Era
     done = Erasure()
     for run_id in run_ids:
         undos = Run.objects.filter(undoes__run_id=run_id).values_list("id", flat=True)
-        # Undos first, which is the order in which a completing undo takes its locks.
+        # Undos first, which is the order in which an undo's outcome takes its locks.
         for each in (*undos, run_id):
             with open_case(each) as case:
                 (done.erased if _erase(case, actor, abandon=abandon) else done.unfinished).append(each)

@@ -73,9 +73,19 @@ def _find_or_draft(case: Case, agent: Agent, intent: Intent) -> Effect:
     run, shared = case.run, intent.scope == Scope.PROJECT
     if shared:
         case.join_shared_effects()
-    owner = [] if shared else [agent.name, run.key]
-    identity = rules.identity_of(run.project_id, owner, intent.name, intent.key, _repeated(case, intent))
-    effect = next(iter(Effect.objects.filter(identity=identity)), None) or calls.meet(case, intent, identity)
+    repeats = _repeated(case, intent)
+    identities = {
+        scope: rules.identity_of(run.project_id, owner, intent.name, intent.key, repeats)
+        for scope, owner in ((Scope.RUN, [agent.name, run.key]), (Scope.PROJECT, []))
+    }
+    identity = identities[Scope(intent.scope)]
+    known = {effect.identity: effect for effect in Effect.objects.filter(identity__in=identities.values())}
+    effect = known.pop(identity, None)
+    for other in known.values():
+        # A deploy changed its scope. What this run has sent under the old one must not go out again.
+        if other.state != EffectState.NOT_APPLIED and run.effects.filter(id=other.id).exists():
+            return other
+    effect = effect or calls.meet(case, intent, identity)
     if effect is None:
         effect = ledger.draft(run.project_id, identity, intent, case.now)
         ledger.describe(effect, intent, run_id=run.id, seq=run.seq)
@@ -98,12 +108,12 @@ def _repeated(case: Case, intent: Intent) -> UUID | None:
 
 def _skip(case: Case, effect: Effect, intent: Intent) -> Order:
     dossier = passage.pass_gate(case, Ask.REPLAY).dossier
-    if intent.resend:
-        return Order(effect, Action.SKIP, result=effect.result)
-    _require_match(case, dossier, effect, intent)
+    if not intent.resend:
+        _require_match(case, dossier, effect, intent)
     if effect.result_missing and not dossier.decision_on(cause := result_missing(effect.id, effect.title)):
         passage.hold(case, cause)
-    case.record(Kind.EFFECT_SKIPPED, effect=effect.id, label=effect.label)
+    if not intent.resend:
+        case.record(Kind.EFFECT_SKIPPED, effect=effect.id, label=effect.label)
     return Order(effect, Action.SKIP, result=effect.result)
 
 
@@ -163,7 +173,9 @@ def _send(case: Case, agent: Agent, effect: Effect, intent: Intent) -> Order:
     ledger.describe(effect, intent, run_id=run.id, seq=run.seq + 1)
     if refused := permissions.screen(case, assessment.dossier, agent, effect):
         return _refused_by_person(case, effect, refused)
-    if intent.needs_approval and (refusal := _seek_approval(case, assessment.dossier, effect, intent)):
+    # Leaving the flag out must not get round a refusal.
+    put_to_people = intent.needs_approval or assessment.dossier.was_refused(effect.id)
+    if put_to_people and (refusal := _seek_approval(case, assessment.dossier, effect, intent)):
         return refusal
     _start(case, effect, resend=False)
     return Order(effect, Action.SEND)

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from core.models import Agent
 from core.payloads import Payload
-from runs import cleanup, lifecycle, passage, remembering, retention
+from runs import lifecycle, passage, remembering, retention
 from runs.assessment import catch_up, reassess
 from runs.case import Case, open_case
 from runs.gate import Ask
@@ -43,13 +43,9 @@ def release(agent: Agent, run_id: UUID, epoch: int, error: str = "") -> Run:
 
 def complete(agent: Agent, run_id: UUID, epoch: int, result: Payload | None = None) -> Run:
     with leased(agent, run_id, epoch) as case:
-        assessment = passage.pass_gate(case, Ask.COMPLETE)
-        passage.require_checked(case, passage.blocking_checks(assessment, assessment.verdict.unsettled))
-        passage.require_settled(case, assessment)
+        passage.require_at_rest(case, Ask.COMPLETE)
         lifecycle.complete(case, result)
         reassess(case)
         remembering.keep_conclusions(case)
         retention.prune_if_due(case)
-        if case.run.undoes_id:
-            cleanup.finish_undo(case)
         return case.run

@@ -6,18 +6,16 @@ from uuid import UUID
 from core.errors import Invalid, NotFound
 from core.models import Agent
 from core.payloads import Payload
-from core.text import fingerprint
-from effects import changes, checks, ledger, premises
+from effects import checks, ledger
 from effects.ledger import Report
 from effects.models import Attempt, Check, Effect
 from effects.rules import Contradiction
 from effects.words import CheckBy, EffectState, Scope, Witness
-from runs import findings, nudges, passage
+from runs import aftermath, passage
 from runs.assessment import catch_up, reassess
 from runs.case import Case, open_case
-from runs.gate import Cause
 from runs.models import Run
-from runs.words import Code, Kind, Status
+from runs.words import Kind, Status
 
 
 @dataclass(frozen=True)
@@ -43,24 +41,6 @@ def report_outcome(agent: Agent, effect_id: UUID, report: Report) -> Receipt:
         rereads = [check for check in rereads if check.by == CheckBy.AGENT and run.status == Status.RUNNING]
         checks.hand_out(rereads, case.now)
         return Receipt(effect, run.id, rereads)
-
-
-def follow_up(case: Case, effect: Effect, *, was: str) -> None:
-    """What follows from news about an effect, whether a worker, a check or a person brought it."""
-    run = case.run
-    run.revision += 1
-    if effect.state == EffectState.APPLIED and was != EffectState.APPLIED:
-        run.barren_claims = 0
-        if effect.scope == Scope.RUN and not run.is_finished:
-            premises.note_own_effect(run.id, effect, case.now)
-        if effect.resource:
-            # A run that read the resource while the call was under way has accepted the first entry.
-            changes.append(run.project_id, effect.resource, case.now, effect=effect)
-    nudges.about_effect(effect, besides=run.id)
-
-
-def contradict(case: Case, effect: Effect, message: str) -> None:
-    findings.add(case, Cause(Code.EFFECT_CONTRADICTED, message, fingerprint(message), effect.id))
 
 
 def _sender(agent: Agent, effect_id: UUID, number: int) -> UUID:
@@ -98,7 +78,7 @@ def _record(case: Case, effect: Effect, attempts: list[Attempt], report: Report)
         # The provider's key prevents a duplicate, but the run ended in the belief that there was none at all.
         disputed = Contradiction.DELIVERED_LATE
     if disputed:
-        contradict(case, effect, f"Attempt {report.attempt} of “{effect.title}” {disputed.value}.")
+        aftermath.contradict(case, effect, f"Attempt {report.attempt} of “{effect.title}” {disputed.value}.")
     if effect.state == EffectState.APPLIED and was != EffectState.APPLIED and not run.is_finished:
         case.note_progress()
-    follow_up(case, effect, was=was)
+    aftermath.follow_up(case, effect, was=was)

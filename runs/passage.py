@@ -90,6 +90,13 @@ def require_settled(case: Case, assessment: Assessment) -> None:
         raise in_flight(case, resends_of(assessment))
 
 
+def require_at_rest(case: Case, ask: Ask) -> None:
+    """A run stops, for a while or for good, only with no effect in doubt. Its premises can wait."""
+    assessment = pass_gate(case, ask)
+    require_checked(case, blocking_checks(assessment, assessment.verdict.unsettled))
+    require_settled(case, assessment)
+
+
 def in_flight(case: Case, resends: list[Effect]) -> Conflict:
     message = "An effect must be settled first. " + (
         "Send those in `resends` again." if resends else "Its outcome is still to come."

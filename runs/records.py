@@ -36,9 +36,6 @@ def save_checkpoint(
         return checkpoints.store(case, state, position).seq
 
 
-checkpoint_at = checkpoints.at
-
-
 def save_step(agent: Agent, run_id: UUID, epoch: int, key: str, result: Payload) -> Step:
     """The first result stands: what came after it may already rest on it."""
     digest = fingerprint(key)

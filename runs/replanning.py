@@ -7,7 +7,7 @@ from effects.models import Premise
 from effects.words import EffectState
 from runs import findings
 from runs.case import Case
-from runs.words import Closure, Kind, WaitKind
+from runs.words import Closure, Code, Kind, WaitKind
 
 
 def replan(case: Case, changed: Sequence[Premise]) -> None:
@@ -24,8 +24,9 @@ def set_aside(case: Case, *, after_seq: int, seq: int) -> None:
     run = case.run
     run.steps.filter(seq__gt=after_seq, aside_seq=None).update(aside_seq=seq)
     run.checkpoints.filter(seq__gt=after_seq, aside_seq=None).update(aside_seq=seq)
-    # Sleeps and signals have happened whatever the plan. An answer was given about the old one.
+    # Sleeps and signals have happened whatever the plan. Answers and approvals were for the old one.
     run.waits.filter(kind=WaitKind.QUESTION, seq__gt=after_seq, aside_seq=None).update(aside_seq=seq)
+    run.findings.filter(code=Code.APPROVAL_NEEDED, closure=Closure.APPROVED).update(fingerprint="")
     for finding in run.findings.filter(closed_at=None, wait__aside_seq=seq):
         findings.close(case, finding, Closure.CLEARED)
     kept = run.checkpoints.filter(aside_seq=None).order_by("-seq")

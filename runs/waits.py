@@ -44,10 +44,7 @@ def begin_wait(agent: Agent, run_id: UUID, epoch: int, pause: Pause) -> Wait:
         run = case.run
         if ended := run.waits.filter(identity=pause.identity, aside_seq=None).first():
             return ended
-        # Nothing may be left in doubt for as long as a wait can last.
-        assessment = passage.pass_gate(case, Ask.WAIT)
-        passage.require_checked(case, passage.blocking_checks(assessment, assessment.verdict.unsettled))
-        passage.require_settled(case, assessment)
+        passage.require_at_rest(case, Ask.WAIT)
         wait = _open(case, pause)
         if wait.kind == WaitKind.QUESTION:
             message = f"The agent asks: “{printable(wait.question, QUESTION_CHARS_IN_QUEUE)}”"

@@ -25,21 +25,28 @@ class KeyReused(APIException):
 
 
 def once(
-    token: Token, header: str, request: bytes, act: Callable[[], tuple[Payload, UUID | None]]
+    token: Token,
+    header: str,
+    request: bytes,
+    act: Callable[[], tuple[Payload, UUID | None]],
+    *,
+    atomic: bool = True,
 ) -> Payload:
     """Call `act`, which returns its answer and the run that it is about, unless that was done before.
 
     The answer commits with the change. Errors are not kept, so a refused request can be tried again.
+    Without `atomic`, `act` commits for itself, and must be harmless if two copies overlap.
     """
     if len(header) > HEADER_CHARS:
         raise Invalid("Idempotency-Key", f"Longer than the limit of {HEADER_CHARS} characters.")
     key = fingerprint(token.agent_id, token.membership_id, header)
     digest = hashlib.sha256(request).hexdigest()
+    done = None if atomic or Reply.objects.filter(key=key).exists() else act()
     with write_transaction():
         lock_name(f"reply {key}")
         reply = Reply.objects.filter(key=key).first()
         if reply is None:
-            body, run_id = act()
+            body, run_id = done or act()
             reply = Reply.objects.create(key=key, request_digest=digest, body=body, run_id=run_id)
         elif reply.request_digest != digest:
             raise KeyReused

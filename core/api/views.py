@@ -70,6 +70,9 @@ class Action(Route):
     run_id: UUID | None = None
     """Set by `act` when the answer holds a run's payloads, so that erasing them reaches a kept reply."""
 
+    spans_runs: ClassVar[bool] = False
+    """It commits run by run, because a transaction that held several could deadlock."""
+
     def act(self, data: dict[str, Any]) -> Any:
         raise NotImplementedError
 
@@ -81,7 +84,8 @@ class Action(Route):
             return Payload.of(self.gives(self.act(data)).data), self.run_id
 
         if header := request.META.get("HTTP_IDEMPOTENCY_KEY"):
-            return Response(replies.once(self.token, header, request.path.encode() + b" " + raw, answer))
+            asked = request.path.encode() + b" " + raw
+            return Response(replies.once(self.token, header, asked, answer, atomic=not self.spans_runs))
         return Response(answer()[0])
 
 

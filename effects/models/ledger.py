@@ -109,6 +109,7 @@ class Attempt(Tracked):
     run_id = models.UUIDField()
     epoch = models.PositiveIntegerField()
     idempotency_key = models.UUIDField()
+    match_digest = models.CharField(max_length=32, blank=True)
     sent_at = models.DateTimeField()
 
     outcome = models.CharField(max_length=12, choices=EffectState, default=EffectState.STARTED)

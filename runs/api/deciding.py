@@ -4,13 +4,17 @@ from typing import Any, ClassVar
 
 from rest_framework.serializers import Serializer
 
-from core.api.fields import Strict
+from core.api.fields import Strict, Text
 from core.api.views import Action
 from core.models import Role
 from runs import cleanup, decisions
 from runs.api import inputs, outputs
 from runs.api.base import RunRoute
 from runs.evidence import Decision
+
+
+class ReverifyInput(Strict):
+    evidence = Text(200, required=False, help_text="Not needed, and not looked at.")
 
 
 class OperatorAction(RunRoute, Action):
@@ -58,7 +62,7 @@ class Refuse(OperatorAction):
 class Reverify(OperatorAction):
     """Ask for fresh checks."""
 
-    takes, gives = Strict, outputs.ChecksSerializer
+    takes, gives = ReverifyInput, outputs.ChecksSerializer
 
     def decide(self, decision: Decision, data: dict[str, Any]) -> Any:
         return {"results": decisions.reverify(self.id, decision.by)}

@@ -28,6 +28,7 @@ class Erase(RunRoute, Action):
     """Erase a run's payloads. Its effects still cannot be repeated, and its open findings stay."""
 
     caller, takes, gives = Role.ADMINISTRATOR, EraseInput, ErasureSerializer
+    spans_runs = True
 
     def act(self, data: dict[str, Any]) -> Any:
         return erasure.erase_run(self.visible_run(), self.member.operator.name, **data)
@@ -37,6 +38,7 @@ class EraseLabel(RunRoute, Action):
     """Erase the payloads of every run with a label, given as `name=value` or a bare word."""
 
     caller, takes, gives = Role.ADMINISTRATOR, EraseLabelInput, ErasureSerializer
+    spans_runs = True
 
     def act(self, data: dict[str, Any]) -> Any:
         runs = erasure.labelled(self.member.project_id, data.pop("label"))

@@ -10,7 +10,7 @@ from core.errors import Invalid
 from core.models import Role
 from core.text import fingerprint
 from effects.models import Premise
-from runs import cleanup, queue, records, search
+from runs import checkpoints, cleanup, queue, search
 from runs.api import agents, inputs, outputs
 from runs.api.base import RunRoute
 from runs.briefing import briefing
@@ -108,7 +108,7 @@ class State(RunRoute, Reading):
         run = self.visible_run()
         if query.get("at", 0) > run.seq:
             raise Invalid("at", f"The run's last event is {run.seq}.")
-        return records.checkpoint_at(run, query.get("at")) or {}
+        return checkpoints.at(run, query.get("at")) or {}
 
 
 class Briefing(RunRoute, Reading):

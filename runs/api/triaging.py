@@ -90,6 +90,7 @@ class BulkPreview(RunRoute, Action):
 class Bulk(RunRoute, Action):
     """Re-verify, resume or abandon many runs. Each is decided alone, and has its own result."""
 
+    spans_runs = True
     caller = Role.OPERATOR
     takes, gives = BulkInput, BulkSerializer
 

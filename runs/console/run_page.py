@@ -13,9 +13,10 @@ from core import audit
 from core.errors import NotFound
 from core.models import Role
 from core.payloads import Payload
-from runs import exports, records, triage
+from runs import exports, triage
 from runs.assessment import current
 from runs.checkpoints import Saved
+from runs.checkpoints import at as checkpoint_at
 from runs.console import state, values
 from runs.console.access import ConsoleRequest, console_view, is_refresh, way_back
 from runs.console.forms import Form
@@ -43,7 +44,7 @@ def show(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
 
 def render_run(request: ConsoleRequest, run_id: UUID, problem: str = "", status: int = 200) -> HttpResponse:
     run, veil = visible_run(request, run_id), _veil(request, run_id)
-    seen, saved = request.GET.get("seen"), records.checkpoint_at(run)
+    seen, saved = request.GET.get("seen"), checkpoint_at(run)
     context = {
         "run": run,
         "review": review(run, veil),
@@ -140,7 +141,7 @@ def _veil(request: ConsoleRequest, run_id: UUID) -> Veil:
 
 
 def _checkpoint(run: Run, seq: int) -> Saved:
-    checkpoint = records.checkpoint_at(run, seq)
+    checkpoint = checkpoint_at(run, seq)
     if checkpoint is None:
         raise NotFound(f"The run had no checkpoint at event {seq}.")
     return checkpoint

@@ -54,13 +54,22 @@ def result_missing(effect_id: UUID, title: str) -> Cause:
 
 
 def _narrowed(effect: EffectFacts, doubt: Doubt, run: RunFacts) -> Doubt:
-    # A field that the effect changes has moved. If somebody else moved it, a resend would overwrite them.
-    contested = doubt.can_look_up and any(
-        divergence.without(p.differences, divergence.masks_of(effect.changes, effect.resource, p.resource))
-        != p.differences
-        for p in run.premises
+    return (
+        replace(doubt, resend_until=None)
+        if run.status in FINISHED or _contested(effect, doubt, run)
+        else doubt
     )
-    return replace(doubt, resend_until=None) if contested or run.status in FINISHED else doubt
+
+
+def _contested(effect: EffectFacts, doubt: Doubt, run: RunFacts) -> bool:
+    """A field that the effect changes has moved. If somebody else moved it, a resend would overwrite them."""
+    for premise in run.premises:
+        masks = divergence.masks_of(effect.changes, effect, premise, run.premises)
+        for path in premise.differences.keys() - divergence.without(premise.differences, masks).keys():
+            # With no look-up, the only sign of somebody else is a value other than the one asked for.
+            if doubt.can_look_up or effect.asks_for.get(path) not in (None, premise.differences[path]):
+                return True
+    return False
 
 
 def _judge_doubt(

@@ -48,6 +48,7 @@ class Cause:
 class EffectFacts:
     id: UUID
     name: str
+    key: tuple[str, ...]
     title: str
     state: EffectState
     in_flight: bool
@@ -58,6 +59,8 @@ class EffectFacts:
     attempt_count: int
     resource: str
     changes: tuple[str, ...]
+    # The digest of each field of the request, where that matters.
+    asks_for: dict[str, str]
     check_by: str
     retry_at: datetime | None
     doubt: Doubt | None
@@ -67,6 +70,7 @@ class EffectFacts:
 class PremiseFacts:
     id: UUID
     name: str
+    key: tuple[str, ...]
     label: str
     resource: str
     replans: bool

@@ -64,11 +64,10 @@ def _judge_absence(run: RunFacts, now: datetime, verdict: Verdict) -> None:
     if verdict.status == Status.READY:
         needed_at, task = [run.restart_at], "continue the run"
     elif verdict.status == Status.INTERRUPTED:
-        unanswered = [
-            want for want in verdict.blocking_wants if want.by == CheckBy.AGENT and not want.failing
-        ]
+        unanswered = [want for want in verdict.blocking_wants if not want.failing]
         needed_at = [since if want.kind == CheckKind.PREMISE else want.due_at for want in unanswered]
-        task = "answer the run's checks"
+        by_probe = all(want.by == CheckBy.PROBE for want in unanswered)
+        task = "carry out the run's probes" if by_probe else "answer the run's checks"
     else:
         return
     if needed_at:

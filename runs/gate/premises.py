@@ -43,7 +43,7 @@ def unexplained(premise: PremiseFacts, run: RunFacts) -> dict[str, str]:
     masks = list(premise.own_changes)
     for effect in run.effects:
         if effect.state in (EffectState.STARTED, EffectState.UNKNOWN):
-            masks += divergence.masks_of(effect.changes, effect.resource, premise.resource)
+            masks += divergence.masks_of(effect.changes, effect, premise, run.premises)
     return divergence.without(premise.differences, masks)
 
 

@@ -62,6 +62,8 @@ class Run(Tracked):
     moved_seq = models.PositiveBigIntegerField(default=0)
     checkpoint_digest = models.CharField(max_length=32, blank=True)
     barren_claims = models.PositiveIntegerField(default=0)
+    # A person approved something, so the next claim must see that the world has not moved again.
+    needs_recheck = models.BooleanField(default=False)
     has_shares = models.BooleanField(default=False)
     # What the file said, if the run was imported from one.
     import_digest = models.CharField(max_length=32, blank=True)

@@ -205,3 +205,37 @@ def test_a_value_cannot_pose_as_a_section_of_the_briefing(agent, operator):
     assert lines.count("Decisions and notes:") == 1
     assert lines[-1] == "- on-call left a note. “Be brief”"
     assert all(history.sentence(event) for event in Event.objects.all())
+
+
+def test_a_refusal_stands_when_the_flag_is_left_out(agent, operator):
+    run = agent.start()
+    run.intend(needs_approval=True)
+    assert operator.decide(run, "refuse").ok
+    assert run.claim().ok
+
+    assert run.intend()["action"] == "refused"
+    assert run.intend(request="reworded").code == "run_held"
+
+
+def test_an_approved_effect_is_owed(agent, operator):
+    run = agent.start()
+    run.intend(needs_approval=True)
+    assert operator.decide(run, "approve").ok
+    assert run.claim().ok
+
+    assert (run.post("complete").code, run.codes) == ("run_held", ["effect_dropped"])
+
+
+def test_a_claims_policy_lifts_no_hold_and_is_in_the_history_once_it_is_taken(agent, operator):
+    run, looser = (
+        agent.start(max_resumes=1, max_idle_seconds=100),
+        {"max_resumes": 99, "max_idle_seconds": 9999},
+    )
+    run.release()
+
+    refused = run.claim(policy=looser)
+
+    assert (refused.code, refused["run"]["policy"]["max_idle_seconds"]) == ("run_held", 100)
+    operator.let_go_on(run)
+    assert run.claim(policy=looser).ok["run"]["policy"]["max_resumes"] == 99
+    assert run.events("claimed")[-1]["details"]["policy"] == looser

@@ -116,10 +116,10 @@ def test_an_undo_is_a_run_that_survives_a_crash_and_is_ordered_once(agent, opera
     undo = Run(agent, ordered["key"])
     told = undo.claim().ok["input"]
     assert (told["request"], told["result"]) == ({"seat": "3A"}, "B7")
+    bystander = agent.start("bystander", lease_seconds=600)
+    bystander.read("taken", resource="seat:3A")
     undo.send("book.undo", booked["id"])
     clock.wait(200)
-    bystander = agent.start("bystander")
-    bystander.read("taken", resource="seat:3A")
 
     assert undo.claim().ok
     assert undo.intend("book.undo", booked["id"])["action"] == "skip"
@@ -148,7 +148,7 @@ def test_a_shared_effect_that_was_undone_is_not_silently_skipped(agent, operator
     undo = Run(agent, operator.decide(run, "undo", booked).ok["key"])
     assert undo.claim().ok
     undo.send("book.undo")
-    assert undo.post("complete").ok
+    assert operator.decide(undo, "abandon").ok
 
     held = agent.start("ticket-2").intend("book", scope="project")
 

@@ -46,7 +46,7 @@ def carry_on(agent, person, run):
     agent.answer(checks["premise"], value={"total": 42})
     assert run.codes == ["unverified"]
     person.let_go_on(run)
-    claimed = run.claim().ok
+    claimed = run.claim_answering(value={"total": 42}).ok
     assert (claimed["input"], claimed["state"]) == ({"order": "A1"}, ["x" * 100, 2])
     assert [(step["key"], step["result"]) for step in claimed["steps"]] == [("a\0", "\ud800")]
     first = run.intend("book", scope="project")

@@ -67,12 +67,14 @@ def test_a_change_made_while_the_value_was_on_its_way_counts(agent, clock):
     assert run.intend().code == "run_held"
 
 
-def test_a_reading_taken_during_another_runs_call_is_doubted_when_that_call_lands(agent):
+@pytest.mark.parametrize("lands", [True, False])
+def test_a_reading_taken_during_another_runs_call_is_doubted(agent, lands):
     writer = agent.start("writer")
     order = writer.send(resource=ORDER, outcome=None)
     run = reader(agent)
 
-    writer.report(order, "applied")
+    if lands:
+        writer.report(order, "applied")
 
     assert run.intend().code == "run_held"
 
@@ -153,3 +155,33 @@ def test_a_shared_effect_is_no_divergence_for_a_run_that_asked_for_it(agent):
     assert run.intend(**terms)["action"] == "skip"
     agent.answer(run.intend("email")["checks"][0], value={"total": 0})
     assert run.intend("email")["action"] == "send"
+
+
+def test_an_old_shared_effect_does_not_hide_a_new_edit(agent, clock):
+    terms = {"changes": ["total"], **SHARED}
+    agent.start("yesterday").send(**terms)
+    clock.wait(86400)
+    run = reader(agent)
+    assert run.intend(**terms)["action"] == "skip"
+
+    agent.answer(run.intend("email", fresh=True)["checks"][0], value={"total": 10})
+
+    assert run.intend("email", fresh=True).code == "run_held"
+
+
+@pytest.mark.parametrize(("before", "after"), [("run", "project"), ("project", "run")])
+def test_a_deploy_that_changes_an_effects_scope_does_not_repeat_it(agent, before, after):
+    run = agent.start()
+    run.send(scope=before, result="re_1")
+
+    assert run.intend(scope=after)["result"] == "re_1"
+    assert agent.start("ticket-2").intend(scope="run")["action"] == "send"
+
+
+def test_a_shared_effect_that_another_run_relies_on_is_not_undone(agent, operator):
+    run = agent.start()
+    booked = run.send(undoable=True, **SHARED)
+    assert agent.start("ticket-2").intend(**SHARED)["action"] == "skip"
+    assert operator.decide(run, "abandon").ok
+
+    assert "relies on it" in operator.decide(run, "undo", booked)["detail"]

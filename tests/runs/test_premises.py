@@ -95,9 +95,7 @@ def test_keeping_the_plan_moves_the_baseline_and_not_the_value(agent, operator):
 def test_an_approval_covers_what_was_shown_once(agent, operator):
     run = interrupted(agent)
     for total in (50, 42, 50):
-        assert (
-            run.claim_answering(fields={"recheck": True}, value=ORDER | {"total": total}).code == "run_held"
-        )
+        assert run.claim_answering(value=ORDER | {"total": total}).code == "run_held"
         assert operator.let_go_on(run)["status"] == "ready"
 
 
@@ -115,7 +113,7 @@ def test_a_replan_sets_aside_what_followed_the_reading_and_keeps_the_effects(age
     claimed = run.claim_answering(value=edited)
     if by == "operator":
         operator.let_go_on(run, replan=True)
-        claimed = run.claim()
+        claimed = run.claim_answering(value=edited)
 
     assert (claimed["state"], [step["key"] for step in claimed["steps"]]) == ("before", ["before"])
     assert claimed["premises"][0]["value"] == edited
@@ -142,7 +140,7 @@ def test_a_failing_check_is_never_taken_for_unchanged(agent, operator, clock):
 
     operator.let_go_on(run)
 
-    assert run.claim().ok
+    assert run.claim_answering(error="401").ok
     run.send()
     run.release()
     assert run.claim().code == "checks_needed"
@@ -233,3 +231,36 @@ def test_no_resend_overwrites_an_edit_made_during_the_outage(agent, clock):
     clock.wait(30)
 
     assert run.claim_answering(value=ORDER | {"address": "2 Low St"}).code == "run_held"
+
+
+@pytest.mark.parametrize(("address", "code"), [("9 New Rd", None), ("2 Low St", "run_held")])
+def test_a_field_that_an_effect_changes_is_resent_only_over_the_value_asked_for(agent, clock, address, code):
+    run = agent.start()
+    run.read(ORDER)
+    run.send(request={"address": "9 New Rd"}, changes=["address"], outcome=None, idempotent_seconds=86400)
+    clock.wait(30)
+
+    assert run.claim_answering(value=ORDER | {"address": address}).code == code
+
+
+def test_an_effect_on_one_order_does_not_hide_an_edit_to_another(agent):
+    run = agent.start()
+    for key in ("A1", "B2"):
+        run.read(ORDER, key=key)
+    run.send("move", "A1", changes=["address"])
+    run.release()
+
+    [finding] = run.claim_answering(value=ORDER | {"address": "2 Low St"})["findings"]
+
+    assert finding["message"].startswith("order B2 has changed")
+
+
+def test_an_effects_approval_does_not_survive_a_replan(agent, operator):
+    run = agent.start()
+    run.read("damaged", on_change="replan")
+    run.intend(needs_approval=True)
+    assert operator.decide(run, "approve").ok
+
+    assert run.claim_answering(value="fraud").ok
+
+    assert (run.intend(needs_approval=True).code, run.codes) == ("run_held", ["approval_needed"])

@@ -190,7 +190,7 @@ def test_word_of_an_attempt_that_was_written_off_is_a_contradiction(
 @pytest.mark.parametrize(("late_seconds", "codes"), [(10, []), (DAY, ["effect_contradicted"])])
 def test_one_key_and_window_over_all_attempts_is_no_contradiction(agent, clock, late_seconds, codes):
     run, frozen = written_off(agent, clock, idempotent_seconds=DAY)
-    run.send(idempotent_seconds=DAY)
+    run.send(request={"cents": 4200}, idempotent_seconds=DAY)
     assert run.post("complete").ok
     clock.wait(late_seconds)
 
@@ -248,3 +248,12 @@ def test_a_late_unknown_reopens_the_effect_under_the_key_that_was_sent(agent, op
     run.report(order, "unknown")
 
     assert [check["idempotency_key"] for check in agent.checks()] == [order["idempotency_key"]]
+
+
+def test_one_key_over_two_different_requests_is_a_contradiction(agent, clock):
+    run, frozen = written_off(agent, clock, idempotent_seconds=DAY)
+    run.send(request={"cents": 4500}, idempotent_seconds=DAY)
+
+    run.report(frozen, "applied")
+
+    assert run.codes == ["effect_contradicted"]

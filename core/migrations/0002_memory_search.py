@@ -1,8 +1,9 @@
-"""Builds the search index, which Django's models cannot describe. Migrations call this.
+"""Builds the search index, which Django's models cannot describe.
 
 On SQLite, a migration that alters the memory table drops its triggers, so it must call `install` again.
 """
 
+from django.db import migrations
 from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 _ADD = "INSERT INTO core_memory_search (rowid, terms) VALUES (new.number, new.terms);"
@@ -31,3 +32,9 @@ _STATEMENTS = {
 def install(apps: object, editor: BaseDatabaseSchemaEditor) -> None:
     for statement in _STATEMENTS[editor.connection.vendor]:
         editor.execute(statement)
+
+
+class Migration(migrations.Migration):
+    dependencies = [("core", "0001_initial")]
+
+    operations = [migrations.RunPython(install, migrations.RunPython.noop)]

@@ -1,0 +1,29 @@
+"""What follows from news about an effect, whether a worker, a check or a person brought it."""
+
+from core.text import fingerprint
+from effects import changes, premises
+from effects.models import Effect
+from effects.words import EffectState, Scope
+from runs import cleanup, findings, nudges
+from runs.case import Case
+from runs.gate import Cause
+from runs.words import Code
+
+
+def follow_up(case: Case, effect: Effect, *, was: str) -> None:
+    run = case.run
+    run.revision += 1
+    if effect.state == EffectState.APPLIED and was != EffectState.APPLIED:
+        run.barren_claims = 0
+        if effect.scope == Scope.RUN and not run.is_finished:
+            premises.note_own_effect(run.id, effect, case.now)
+        if run.undoes and effect.name == cleanup.undo_name(run.undoes):
+            cleanup.note_undone(case)
+        if effect.resource:
+            # A person may have approved the first entry while the call was still under way.
+            changes.append(run.project_id, effect.resource, case.now, effect=effect)
+    nudges.about_effect(effect, besides=run.id)
+
+
+def contradict(case: Case, effect: Effect, message: str) -> None:
+    findings.add(case, Cause(Code.EFFECT_CONTRADICTED, message, fingerprint(message), effect.id))
