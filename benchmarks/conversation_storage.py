@@ -71,7 +71,8 @@ def main() -> None:
                 before = stored_bytes(server)
                 final = converse(client, str(number), text)
                 ratios.append((stored_bytes(server) - before) / final)
-            print(f"{name}: first {ratios[0]:.2f} times its final size, then {statistics.mean(ratios[1:]):.2f}")
+            first, later = ratios[0], statistics.mean(ratios[1:])
+            print(f"{name}: the first took {first:.2f} times its final size, and later ones {later:.2f}")
     with Server() as server:
         token = server.token(agent="benchmark")
         for events in (100, 10_000):

@@ -61,7 +61,7 @@ def at(run: Run, seq: int | None = None) -> Saved | None:
     seq = run.seq if seq is None else seq
     standing = run.checkpoints.filter(Q(aside_seq=None) | Q(aside_seq__gt=seq), seq__lte=seq)
     row = standing.defer("fresh").order_by("-seq").first()
-    return row and Saved(row.seq, Payload(state_of(row)), row.position, row.created_at)
+    return Saved(row.seq, Payload(state_of(row)), row.position, row.created_at) if row else None
 
 
 def last_written(run: Run) -> Checkpoint | None:
@@ -77,7 +77,8 @@ def state_of(row: Checkpoint) -> bytes:
 def rebuild(row: Checkpoint) -> bytes:
     """From the rows alone."""
     flat = pieces.flatten(_chain(row))
-    sources, fresh = sorted({source for source, _, _ in flat}), {}
+    sources = sorted({source for source, _, _ in flat})
+    fresh: dict[int, bytes] = {}
     for start in range(0, len(sources), _ROWS_PER_QUERY):
         rows = Checkpoint.objects.filter(run=row.run_id, seq__in=sources[start : start + _ROWS_PER_QUERY])
         fresh |= {seq: zlib.decompress(packed) for seq, packed in rows.values_list("seq", "fresh")}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 
-from django.db.models import OuterRef, Q, Subquery
+from django.db.models import Min, Q
 from django.utils import timezone
 
 from core.alerts import outbox
@@ -28,18 +28,17 @@ def summon() -> None:
 def _calls(channel: Channel, now: datetime) -> Iterator[tuple[uuid.UUID, dict[str, object]]]:
     """Each need has an id of its own, so that it is posted once however often it is seen."""
     due = Check.objects.filter(agent=channel.agent_id, by=CheckBy.AGENT, closed_at=None, due_at__lte=now)
-    oldest = due.filter(run_id=OuterRef("id")).order_by("due_at", "id")
+    checks_due_at = dict(due.values_list("run_id").annotate(Min("due_at")))
     ready = Q(project=channel.project_id, status=Status.READY, restart_at__lte=now)
     runs = (
         Run.objects.filter(ready | Q(id__in=due.values("run_id")), agent=channel.agent_id)
         # A live worker answers its own checks.
         .exclude(status=Status.RUNNING)
-        .annotate(check_due_at=Subquery(oldest.values("due_at")[:1]))
         .only("status", "epoch", "policy_fields", "restart_at", "waiting_since_at")
     )
     for run in list(runs):
         is_ready = run.status == Status.READY and run.restart_at <= now
-        since = max(run.restart_at, run.waiting_since_at) if is_ready else run.check_due_at
+        since = max(run.restart_at, run.waiting_since_at) if is_ready else checks_due_at.get(run.id)
         if since is None:
             continue
         event = "run.ready" if is_ready else "checks.due"

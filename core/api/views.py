@@ -117,6 +117,9 @@ class Listing(Route):
     lists: ClassVar[type[Serializer[Any]] | None] = None
     """What a row looks like, where the same route also takes a POST and `gives` is the answer to that."""
 
+    def order_for(self, query: dict[str, Any]) -> tuple[str, ...]:
+        return self.order
+
     def showing(self, page: list[Any]) -> None:
         """Called with the rows that the caller is about to get."""
 
@@ -125,7 +128,7 @@ class Listing(Route):
 
     def get(self, request: Request, **_: Any) -> Response:
         query = self.validated(self.filters, request.query_params)
-        page, next_url = page_of(request, self.rows(query), self.order, query["limit"])
+        page, next_url = page_of(request, self.rows(query), self.order_for(query), query["limit"])
         self.showing(page)
         return Response({"results": (self.lists or self.gives)(page, many=True).data, "next": next_url})
 

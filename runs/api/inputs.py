@@ -236,7 +236,7 @@ class RunsQuery(PageQuery):
     q = Name(KEY_CHARS, required=False, help_text="Part of a key, title or label, or an idempotency key.")
     entry = _names(Name(300))
     parent_id = Id(required=False)
-    due = serializers.BooleanField(required=False, help_text="Leave out runs that are backing off.")
+    due = serializers.BooleanField(required=False, help_text="None that is backing off; longest due first.")
     unacknowledged = serializers.BooleanField(required=False, help_text="Only abandoned runs to clean up.")
 
 

@@ -26,6 +26,10 @@ class Runs(agents.StartRun, Listing):
     def needed_caller(self) -> Any:
         return Role.OPERATOR if self.request.method == "POST" and self.token.membership else "anyone"
 
+    def order_for(self, query: dict[str, Any]) -> tuple[str, ...]:
+        # Under a backlog, workers that took the newest first would never reach the oldest.
+        return ("restart_at", "id") if query.get("due") else self.order
+
     def rows(self, query: dict[str, Any]) -> QuerySet[Run]:
         runs = Run.objects.visible_to(self.token.owner)
         if query.get("status"):

@@ -128,7 +128,7 @@ class _Restoration:
 
     def _owner(self, row: Any, run: Run) -> uuid.UUID:
         # Another run's attempt at a shared effect stays that run's.
-        return row.run_id if hasattr(row, "witness") else run.id  # type: ignore[no-any-return]
+        return row.run_id if hasattr(row, "witness") else run.id
 
     def _settle_in(self, name: str, row: Any, run: Run) -> None:
         if name == "premises":

@@ -42,3 +42,11 @@ def test_a_run_can_have_a_parent_in_its_project(agent, operator):
         "claimed",
     }
     assert "parent_id" in Agent(project="other").post("/runs", START | {"parent_id": parent.id})["errors"]
+
+
+def test_workers_are_offered_the_oldest_run_first(agent, clock):
+    for key in "abc":
+        assert agent.post("/runs", START | {"key": key}).ok
+        clock.wait(1)
+
+    assert [run["key"] for run in agent.get("/runs", due="true")["results"]] == list("abc")
