@@ -66,4 +66,5 @@ def _page(request: ConsoleRequest, status: int = 200, **context: Any) -> HttpRes
     own = Channel.objects.filter(project=request.member.project_id).select_related("agent").order_by("name")
     latest = Delivery.objects.filter(channel__in=own).select_related("channel").order_by("-created_at")
     context |= {"channels": own, "deliveries": latest[:SHOWN_DELIVERIES], "veil": Veil()}
+    context["alerts_anybody"] = any(channel.kind != ChannelKind.WAKE for channel in own)
     return render(request, "channels/page.html", context, status=status)

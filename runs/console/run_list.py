@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.db.models import Case, Count, OuterRef, QuerySet, Subquery, When
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -12,6 +12,7 @@ from runs import search
 from runs.console.access import ConsoleRequest, console_view
 from runs.console.forms import PageForm, RunsForm
 from runs.models import Finding, Run
+from runs.queue import SEVERITY
 from runs.words import Status
 
 PAGE_ROWS = 50
@@ -27,8 +28,11 @@ def runs(request: ConsoleRequest) -> HttpResponse:
     counts = dict(found.values_list("status").annotate(Count("id")))
     if asked["status"]:
         found = found.filter(status=asked["status"])
-    oldest = Finding.objects.filter(run=OuterRef("id"), closed_at=None).order_by("opened_at")
-    rows = found.annotate(trouble=Subquery(oldest.values("code")[:1])).order_by("-created_at", "id")
+    rank = Case(*(When(code=code, then=place) for place, code in enumerate(SEVERITY)))
+    worst = Finding.objects.filter(run=OuterRef("id"), closed_at=None).order_by(rank, "opened_at", "id")
+    rows = found.annotate(
+        trouble=Subquery(worst.values("code")[:1]), question=Subquery(worst.values("wait")[:1])
+    ).order_by("-created_at", "id")
     context = {
         "asked": asked,
         "total": sum(counts.values()),

@@ -83,7 +83,10 @@ def checkpoints(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
     numbers = list(run.checkpoints.order_by("-seq").values_list("seq", flat=True)[:OFFERED_CHECKPOINTS])
     if not numbers:
         raise NotFound("The run has no checkpoints.")
-    new = _checkpoint(run, asked["new"] or numbers[0])
+    # After a rewind, the newest is not the one that the run would start from.
+    new = (
+        _checkpoint(run, asked["new"]) if asked["new"] else checkpoint_at(run) or _checkpoint(run, numbers[0])
+    )
     old = _checkpoint(run, asked["old"]) if asked["old"] else None
     shown, table = None, None
     if old:
@@ -96,6 +99,7 @@ def checkpoints(request: ConsoleRequest, run_id: UUID) -> HttpResponse:
         "run": run,
         "veil": veil,
         "numbers": numbers,
+        "is_set_aside": not run.checkpoints.filter(seq=new.seq, aside_seq=None).exists(),
         "can_rewind": run.status == Status.HELD and request.member.has(Role.OPERATOR),
         "old": old,
         "new": new,

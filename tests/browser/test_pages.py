@@ -4,6 +4,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from runs.models import Thread
 from tests.browser.test_decisions import button
 from tests.console import scenes
 from tests.console.visitor import link_for
@@ -18,6 +19,10 @@ VIOLATIONS = """async runOnly => {
     const {violations} = await axe.run({runOnly, resultTypes: ["violations"], preload: false});
     return violations.flatMap(({id, nodes}) => nodes.map(node => `${id}: ${node.html.slice(0, 150)}`));
 }"""
+CARDS_TOUCH = """[...document.querySelectorAll(".card + .card")].some(card => {
+    const [above, below] = [card.previousElementSibling, card].map(each => each.getBoundingClientRect());
+    return below.height > 0 && Math.abs(below.top - above.bottom) < 1;
+})"""
 
 
 def overflows(page):
@@ -39,14 +44,28 @@ def test_axe_finds_nothing_and_nothing_overflows(
         faults.extend((name, violation) for violation in page.evaluate(VIOLATIONS, RULES))
         if overflows(page):
             faults.append((name, "overflows"))
+        if page.evaluate(CARDS_TOUCH):
+            faults.append((name, "cards touch"))
 
     inspect("welcome")
     runs = scenes.everything(agent, operator, clock)
     assert wire.save(agent, run=runs["running"]).ok
+    rewound = scenes.rewound(agent, operator)
+    memory = agent.post("/memories", {"text": "Greet first", "tags": ["tone"], "data": {"seen": 3}}).ok
+    probe = administrator.post("/probes", {"name": "refunds", "url": "https://shop.example/{order}"}).ok
+    routines = [{"name": "Refunds", "text": "Read the order."}]
+    assert administrator.post("/profiles", {"agent": "support", "role": "Refunds", "routines": routines}).ok
+    wake = {"name": "wake", "kind": "wake", "agent": "support", "url": "https://shop.example/wake"}
+    assert administrator.post("/channels", wake).ok
     others = {
+        "hand-off": f"/runs/{rewound.id}",
+        "transcript and rewind": f"/runs/{rewound.id}/checkpoints",
+        "set aside": f"/runs/{rewound.id}/checkpoints?new={rewound.aside}",
+        "memory": f"/memories/{memory['id']}",
+        "probe": f"/probes/{probe['id']}",
         "probes": "/probes",
         "channels": "/channels",
-        "probe": "/probes/new",
+        "new probe": "/probes/new",
         "threads": "/threads",
         "memories": "/memories",
         "import": "/runs/import",
@@ -88,12 +107,18 @@ def test_markup_in_whatever_an_agent_controls_shows_as_text(sign_in, operator, c
 
     fields = "agent key title holder version entry label input step state premise field value resource effect"
     fields += " effect_key summary request error check_error release_error"
+    fields += " task message memory tag thread channel question choice"
     m = {field: markup(field) for field in fields.split()}
     agent = Agent(m["agent"])
     start = {name: m[name] for name in ("title", "holder", "version", "entry", "input")}
     run = agent.start(m["key"], labels=[m["label"]], **start)
     run.post("steps", key=m["step"], result=1)
-    run.post("checkpoints", state={m["state"]: "\0\ud800"})
+    said = [{"role": "user", "content": m["message"]}]
+    run.post("checkpoints", state={m["state"]: "\0\ud800", "task": m["task"], "done": [], "messages": said})
+    memory = agent.post("/memories", {"text": m["memory"], "tags": [m["tag"]]}).ok
+    assert wire.save(agent, thread=m["thread"], values={m["channel"]: 1}).ok
+    asking = agent.start("asking")
+    asking.post("waits", kind="question", key="q", question=m["question"], choices=[m["choice"], "No"])
     run.read({m["field"]: m["value"]}, m["premise"], resource=m["resource"])
     link = f"https://a.example/{markup('link')}"
     order = run.send(
@@ -107,7 +132,8 @@ def test_markup_in_whatever_an_agent_controls_shows_as_text(sign_in, operator, c
     page, seen = sign_in(operator, viewport={"width": 375, "height": 800}), ""
 
     own = (f"/runs/{run.id}{path}" for path in ("", "/history", "/checkpoints"))
-    for path in ("/", "/runs", "/overview", "/audit", "/agents", *own):
+    kept = ("/memories", f"/memories/{memory['id']}", "/threads", f"/threads/{Thread.objects.get().id}")
+    for path in ("/", "/runs", "/overview", "/audit", "/agents", f"/runs/{asking.id}", *own, *kept):
         assert page.goto(path).status == 200
         page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
         assert (page.locator("[data-injected]").count(), overflows(page)) == (0, False), path

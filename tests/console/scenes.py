@@ -105,6 +105,19 @@ def wait_for_payment(run, key="first"):
     return run.post("waits", kind="signal", key=key, signal="paid")
 
 
+def rewound(agent, operator, key="ticket-14"):
+    """A hand-off and a conversation, whose second checkpoint is set aside."""
+    run = agent.start(key, **WORKER)
+    messages = [{"role": "user", "content": "Move billing"}, {"role": "assistant", "content": "On it"}]
+    run.kept, run.aside = (
+        run.post("checkpoints", state={"task": "Move", "done": [done], "messages": messages}).ok["seq"]
+        for done in ("Planned", "Drafted")
+    )
+    operator.decide(run, "hold").ok  # noqa: B018
+    operator.decide(run, "rewind", to=run.kept).ok  # noqa: B018
+    return run
+
+
 def everything(agent, operator, clock, tag=""):
     """One run of each kind, by name."""
     runs = {
