@@ -105,6 +105,9 @@ def _take(case: Case, claim: Claim) -> None:
     run.holder, run.error = claim.holder, ""
     run.title, run.entry = claim.title or run.title, claim.entry or run.entry
     run.version = claim.version or run.version
+    # An imported run has none, and a worker would restart it with the function's defaults.
+    if claim.input and run.input is None:
+        run.input = claim.input
     if claim.effects is not None:
         run.declared_effects = claim.effects
     if claim.labels and claim.labels != run.labels:

@@ -32,6 +32,9 @@ class Start:
 def start_run(agent: Agent, start: Start) -> Run:
     """Leave a run for a worker to pick up. If the key has a run already, that one stands."""
     with write_transaction(), open_case(find_or_create(agent, start)) as case:
+        if not case.run.entry and case.run.epoch == 0 and not case.run.is_finished:
+            # It was imported, and only now learns what continues it.
+            case.run.entry, case.run.input = start.entry, start.input
         reassess(case)
         prompt_summons(case)
         return case.run

@@ -66,6 +66,10 @@ def test_every_status_and_finding_is_explained():
     assert [word for word in (*Status.values, *Code.values) if f"`{word}`" not in concepts] == []
 
 
+def test_the_readme_leads_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     def exists(link):

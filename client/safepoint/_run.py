@@ -96,6 +96,7 @@ class _BaseRun:
     async def _conversation(self, io: Driver, turns: int) -> list[Any]:
         if type(turns) is not int or turns < 1:
             raise UsageError("turns must be a whole number, 1 or more.")
+        self._session.skips_code = True
         answer = await self._session.ask(io, Request(f"/runs/{self.id}/conversation?turns={turns}"))
         return list(decode(answer["messages"], what="the conversation"))
 

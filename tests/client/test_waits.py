@@ -50,6 +50,13 @@ def test_each_signal_ends_one_wait_however_often_the_run_is_replayed(client, tic
         client.send_signal(ticket, "paid")
 
 
+def test_code_that_restores_a_conversation_must_name_its_waits(client, ticket):
+    with client.run(ticket) as run:
+        assert run.conversation() == []
+        with pytest.raises(safepoint.UsageError, match="needs a key="):
+            run.wait_for("message")
+
+
 def test_code_that_goes_on_from_a_checkpoint_must_name_its_waits(client, ticket):
     @safepoint.agent
     def chat(run):

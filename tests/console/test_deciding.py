@@ -110,7 +110,7 @@ def test_a_changed_premise_is_approved_with_or_without_its_plan(console, agent, 
 
     console.open(run).press(button)
 
-    grant = run.claim().ok
+    grant = run.claim_answering(value=scenes.EDITED).ok
     assert (grant["premises"][0]["value"], len(grant["steps"])) == (given, steps)
 
 

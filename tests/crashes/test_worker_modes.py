@@ -115,15 +115,15 @@ def test_a_single_pass_does_more_runs_than_it_has_room_for_and_tries_each_once(
 
 
 def test_a_full_worker_drains_its_run_and_takes_no_other(errands, desk, ticket):
-    errands.start(f"{ticket}-older")
     errands.start(ticket, "block")
+    errands.start(f"{ticket}-later")
     worker = errands.worker("--concurrency=1", "--drain-seconds=600")
     assert worker.stdout.readline() == f"{ticket}\n"
 
     stop(worker)
     worker.communicate("\n", timeout=60)
 
-    assert (worker.returncode, desk.status, desk.of(f"{ticket}-older").run["epoch"]) == (0, "completed", 0)
+    assert (worker.returncode, desk.status, desk.of(f"{ticket}-later").run["epoch"]) == (0, "completed", 0)
 
 
 @pytest.mark.slow

@@ -12,6 +12,8 @@ import urllib3
 from tests.support.demo import Demo
 from tests.support.server import eventually
 
+pytestmark = pytest.mark.slow
+
 EACH_ONCE = Counter(pickups=1, refunds=1, emails=1)
 
 
@@ -84,7 +86,6 @@ def test_the_shops_page_shows_the_counts(demo):
     assert "Nothing has happened twice." in page
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)])
 def test_it_ignores_the_users_settings_stops_quietly_and_leaves_nothing(send, number):
     with Demo(SAFEPOINT_DATABASE_URL="nonsense", SAFEPOINT_URL="nonsense") as demo:
@@ -98,7 +99,6 @@ def test_it_ignores_the_users_settings_stops_quietly_and_leaves_nothing(send, nu
         assert "Traceback" not in demo.output
 
 
-@pytest.mark.slow
 def test_under_manage_py_it_uses_scratch_data_too_and_a_kill_leaves_no_orphan():
     demo = Demo()
     demo.program = (sys.executable, str(Path(__file__).parents[2] / "manage.py"))

@@ -131,3 +131,10 @@ def test_misuse_is_named(saver):
     ]:
         with pytest.raises(safepoint.UsageError, match=message):
             call()
+
+
+def test_a_graph_that_reads_its_thread_must_name_its_waits(client, ticket):
+    with client.run(ticket) as run:
+        assert SafepointSaver(client).get_tuple({"configurable": {"thread_id": ticket}}) is None
+        with pytest.raises(safepoint.UsageError, match="needs a key="):
+            run.wait_for("message")

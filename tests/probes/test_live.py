@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.server import Server, eventually
 
+pytestmark = pytest.mark.slow
+
 ORDER = {"total": 4000, "address": "1 Old Road"}
 ORDERS = {"by": "probe", "probe": "orders", "params": {"id": "A1"}}
 
@@ -61,7 +63,6 @@ def test_with_no_agent_alive_celery_settles_an_effect_and_watches_the_order(serv
     assert [finding["code"] for finding in project.once("held")["findings"]] == ["premise_changed"]
 
 
-@pytest.mark.slow
 def test_a_release_and_reverify_do_not_wait_for_a_tick(target):
     target.answer(ORDER)
     with Server(SAFEPOINT_SWEEP_SECONDS="3600") as server:
@@ -75,7 +76,6 @@ def test_a_release_and_reverify_do_not_wait_for_a_tick(target):
         assert project.once("held")
 
 
-@pytest.mark.slow
 def test_a_look_that_dies_with_the_server_is_made_again(target):
     target.answer(ORDER | {"total": 1})
     target.stall()

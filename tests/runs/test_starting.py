@@ -1,5 +1,9 @@
 """Runs that are started by API, for a worker to pick up."""
 
+import base64
+
+import pytest
+
 from tests.support.api import Agent, Person, Run
 
 START = {"key": "ticket-1", "entry": "support", "input": {"order_id": "A1"}, "labels": ["vip"]}
@@ -50,3 +54,14 @@ def test_workers_are_offered_the_oldest_run_first(agent, clock):
         clock.wait(1)
 
     assert [run["key"] for run in agent.get("/runs", due="true")["results"]] == list("abc")
+
+
+@pytest.mark.parametrize("route", ["/runs", "/runs/claim"])
+def test_an_imported_run_learns_its_function_and_arguments(agent, operator, route):
+    run = Run(agent, "ticket-1")
+    run.id = agent.post("/imports", {"key": run.key, "file": base64.b64encode(b"{}").decode()}).ok["id"]
+    operator.let_go_on(run)
+
+    assert agent.post(route, START).ok
+
+    assert (run.get()["entry"], run.get()["input"]) == ("support", START["input"])

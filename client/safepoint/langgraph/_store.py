@@ -33,6 +33,9 @@ class Store:
         self._client, self._serde, self._io = client, serde, io
 
     async def get(self, config: RunnableConfig) -> CheckpointTuple | None:
+        if session := _context.here().session:
+            # A graph that goes on from a checkpoint skips nodes, so its waits cannot be numbered.
+            session.skips_code = True
         found = (await self._ask(_get("state", _place(config))))["found"]
         if found is None:
             return None
