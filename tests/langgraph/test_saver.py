@@ -133,8 +133,8 @@ def test_misuse_is_named(saver):
             call()
 
 
-def test_a_graph_that_reads_its_thread_must_name_its_waits(client, ticket):
+def test_a_graph_that_reads_its_thread_must_name_its_waits(client, ticket, saver):
     with client.run(ticket) as run:
-        assert SafepointSaver(client).get_tuple({"configurable": {"thread_id": ticket}}) is None
+        assert saver.get_tuple({"configurable": {"thread_id": ticket}}) is None
         with pytest.raises(safepoint.UsageError, match="needs a key="):
             run.wait_for("message")
