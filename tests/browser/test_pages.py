@@ -131,7 +131,7 @@ def test_markup_in_whatever_an_agent_controls_shows_as_text(sign_in, operator, c
     operator.post(f"/runs/{run.id}/notes", {"note": markup("note")})
     page, seen = sign_in(operator, viewport={"width": 375, "height": 800}), ""
 
-    own = (f"/runs/{run.id}{path}" for path in ("", "/history", "/checkpoints"))
+    own = (f"/runs/{run.id}{path}" for path in ("", "/history", "/history/1", "/checkpoints"))
     kept = ("/memories", f"/memories/{memory['id']}", "/threads", f"/threads/{Thread.objects.get().id}")
     for path in ("/", "/runs", "/overview", "/audit", "/agents", f"/runs/{asking.id}", *own, *kept):
         assert page.goto(path).status == 200

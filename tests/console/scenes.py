@@ -152,6 +152,7 @@ def pages(runs):
         "audit": "/audit",
         "agents": "/agents",
         "history": f"/runs/{done.id}/history",
+        "moment": f"/runs/{done.id}/history/6",
         "checkpoint": f"/runs/{done.id}/checkpoints",
         "diff": f"/runs/{done.id}/checkpoints?old={old}&new={new}",
         **{name: f"/runs/{run.id}" for name, run in runs.items()},

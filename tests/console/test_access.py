@@ -71,7 +71,7 @@ def test_another_projects_runs_appear_nowhere(console, agent, clock):
 
     for path in ("/", "/runs", "/audit", "/agents", "/overview", f"/?project={boss.membership.project_id}"):
         assert not any(word in console.get(path).text() for word in ("their-", "rival", "email")), path
-    for path in ("", "/history", "/checkpoints"):
+    for path in ("", "/history", "/history/1", "/checkpoints"):
         assert console.get(f"/runs/{theirs.id}{path}").status == 404
     assert console.post(f"/runs/{theirs.id}/abandon", {"evidence": theirs.get()["evidence"]}).status == 404
     assert "no such" in console.post("/escalations/take", {"only": boss.queue()[0]["id"]}).notice

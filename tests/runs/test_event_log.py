@@ -8,6 +8,7 @@ from runs import checkpoints, reconciling
 from runs.models import Checkpoint, Event, Finding, Step
 from runs.models import Run as RunRow
 from runs.rebuilding import rebuild
+from tests.console.visitor import Visitor
 from tests.runs.wander import Wanderer
 
 
@@ -75,3 +76,17 @@ def test_audit_reports_what_was_changed_behind_the_historys_back(held, capsys, d
     with pytest.raises(CommandError, match="differ in 1 of 1 run"):
         call_command("audit")
     assert said in capsys.readouterr().out
+
+
+def test_the_console_shows_the_run_as_it_stood_at_any_event(operator, held):
+    run, first, _ = held
+    visitor = Visitor(operator)
+    links = visitor.get(f"/runs/{run.id}/history").soup.select("a.seq")
+
+    during_the_call, last = visitor.get(links[-first - 1]["href"]), visitor.get(links[0]["href"])
+
+    assert during_the_call.text("#effects") == "refund A1 Started"
+    assert "running in epoch 1, with 1 stored step." in during_the_call.text("#standing")
+    assert f"checkpoint {first}" in during_the_call.text("#standing")
+    assert (last.text("#effects"), "operator hold" in last.text("#standing")) == ("refund A1 Applied", True)
+    assert visitor.get(f"/runs/{run.id}/history/{2**70}").status == 404

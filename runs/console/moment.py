@@ -1,0 +1,39 @@
+"""Where a run stood just after one of its events, rebuilt from its history."""
+
+from uuid import UUID
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from core.errors import NotFound
+from effects.words import EffectState
+from runs import checkpoints
+from runs.console.access import ConsoleRequest, console_view
+from runs.console.masking import Veil
+from runs.console.review import line
+from runs.console.run_page import visible_run
+from runs.rebuilding import rebuild
+from runs.words import Code
+
+LISTED_EFFECTS = 100
+
+
+@console_view()
+def show(request: ConsoleRequest, run_id: UUID, seq: int) -> HttpResponse:
+    run = visible_run(request, run_id)
+    if not 1 <= seq <= run.seq:
+        raise NotFound(f"The run's events are numbered 1 to {run.seq}.")
+    events = list(run.events.filter(seq__lte=seq).defer("payload").order_by("seq"))
+    standing = rebuild(events)
+    labels = {event.data["effect"]: event.data.get("label") for event in events if "effect" in event.data}
+    effects = [(labels[effect], EffectState(state).label) for effect, state in standing.effects.items()]
+    context = {
+        "run": run,
+        "veil": Veil(),
+        "lines": [line(events[-1])],
+        "standing": standing,
+        "findings": [Code(code).label for code in standing.findings.values()],
+        "effects": effects[-LISTED_EFFECTS:],
+        "checkpoint": checkpoints.at(run, seq),
+    }
+    return render(request, "run/moment.html", context)
