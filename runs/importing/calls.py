@@ -1,20 +1,22 @@
 """A transcript's unanswered tool calls as unknown effects, and how the resumed agent comes to meet them."""
 
-from collections.abc import Iterator
 from typing import Any
 from uuid import UUID
 
 from core.errors import Invalid
-from core.payloads import Payload, canonical, spelled
-from core.text import printable
+from core.payloads import Payload
+from core.text import fingerprint, printable
 from effects import ledger, rules
 from effects.ledger import Intent
 from effects.models import Effect
 from effects.words import EffectState
-from runs import transcripts
+from runs import passage, transcripts
 from runs.case import Case
+from runs.dossier import gather
+from runs.gate import Cause
+from runs.importing.likeness import Call, Likeness, as_compared, likeness
 from runs.models import Run
-from runs.words import Kind
+from runs.words import Code, Kind
 
 UNANSWERED_CALLS = 200
 _NAME_CHARS = 200
@@ -61,16 +63,18 @@ def meet(case: Case, intent: Intent, identity: UUID) -> Effect | None:
         return None
     imported = Effect.objects.filter(run_id=run.id, attempts__epoch=0).order_by("seq")
     unmet = [effect for effect in imported if effect.identity == unmet_identity(run, effect.name, effect.key)]
-    effect = max(unmet, key=lambda effect: _likeness(effect, intent), default=None)
-    if effect is None or not any(_likeness(effect, intent)):
+    alike = [(likeness(_call(effect), intent), effect) for effect in unmet]
+    # To be wrong about a call that did not happen repeats nothing, so nobody is asked.
+    alike = [(how, e) for how, e in alike if how != Likeness.UNSURE or e.state != EffectState.NOT_APPLIED]
+    how, effect = max(alike, key=lambda pair: pair[0], default=(Likeness.OTHER, None))
+    if effect is None or how == Likeness.OTHER:
         return None
     was = effect.label
-    asked, given = intent.matched.load(), _loaded(effect)
-    if isinstance(asked, dict) and isinstance(given, dict):
-        # The transcript's values, under the names that the agent compares.
-        effect.match = Payload.of_loaded({name: given.get(name, value) for name, value in asked.items()})
-    else:
+    if how == Likeness.UNSURE:
+        _require_approval(case, effect, intent, identity)
         effect.match = intent.matched
+    else:
+        effect.match = Payload.of_loaded(as_compared(_call(effect), intent.matched.load()))
     effect.match_digest = effect.match.digest()
     effect.identity, effect.name, effect.key, effect.scope = identity, intent.name, intent.key, intent.scope
     effect.idempotency_key = rules.idempotency_key(identity, effect.key_number)
@@ -84,30 +88,15 @@ def unmet_identity(run: Run, name: str, key: list[str]) -> UUID:
     return rules.identity_of(run.project_id, [f"import {run.agent.name} {run.key}"], name, key, None)
 
 
-def _likeness(effect: Effect, intent: Intent) -> tuple[bool, bool, bool]:
-    """Whether they have the same position, the same arguments, and the same business key."""
-    given, asked = _loaded(effect), intent.request.load()
-    if intent.name != effect.name:
-        # One effect may serve every tool, and be told which.
-        return intent.key == effect.key and effect.name in _texts(asked), False, False
-    agreed = given
-    if isinstance(given, dict) and isinstance(asked, dict):
-        agreed = {k: v for k, v in given.items() if k in asked and canonical(asked[k]) == canonical(v)}
-        same = len(agreed) == len(given) and (bool(given) or not asked)
-    else:
-        same = canonical(given) == canonical(asked)
-    # Arguments that cannot be read may be any.
-    unread = not isinstance(given, dict)
-    return intent.key == effect.key, same, unread or set(intent.key) <= set(_texts(agreed))
+def _require_approval(case: Case, effect: Effect, intent: Intent, identity: UUID) -> None:
+    message = (
+        f"The imported call “{effect.title}” happened, and the run now asks for what may be the same call. "
+        "Approve only if it is: the run is then given that result, and nothing is sent."
+    )
+    cause = Cause(Code.EFFECT_MISMATCH, message, fingerprint(identity, intent.matched.digest()), effect.id)
+    if not gather(case.run).decision_on(cause):
+        passage.hold(case, cause, intent.request)
 
 
-def _loaded(effect: Effect) -> Any:
-    return effect.request.load() if effect.request else None
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _texts(item)
-    else:
-        yield value if isinstance(value, str) else spelled(value)
+def _call(effect: Effect) -> Call:
+    return Call(effect.name, effect.key, effect.request.load() if effect.request else None)

@@ -188,3 +188,53 @@ def test_each_imported_call_is_met_once(agent, operator):
     run = settled(agent, operator, "applied", [calling(("c", "refund", REFUND), ("c", "refund", REFUND))])
 
     assert [run.intend(key=key, request=REFUND)["action"] for key in "213"] == ["skip", "skip", "send"]
+
+
+UUID = "0b9d6c1e-52f4-4d0a-9a37-6f1f5f0c8e21"
+
+
+@pytest.mark.parametrize(
+    ("called", "key", "asked", "then"),
+    [
+        ({"order_id": "17", "cents": 4}, "17", {"order_id": 17, "cents": 4}, "skip"),
+        ({"order_id": UUID.upper()}, UUID, {"order_id": {"$safepoint": "uuid", "value": UUID}}, "skip"),
+        ({"orderId": "A1", "cents": 4}, "A1", {"order_id": "A1", "cents": 4}, "skip"),
+        ({"id": "A1", "amount": 4}, "A1", {"order_id": "A1", "cents": 4}, "skip"),
+        ({"orderId": "A1", "cents": 4}, "B2", {"order_id": "B2", "cents": 4}, "send"),
+        ({"order_id": 9, "count": 2}, "2", {"order_id": 2, "count": 3}, "send"),
+        ({"orderId": "A1", "Cents": 4}, "A1", {"order_id": "A1", "cents": 5}, "run_held"),
+        ({"id": "A1", "amount": 4}, "A1", {"order_id": "A1", "cents": 5}, "run_held"),
+        ({"order_id": "#17"}, "17", {"order_id": 17}, "run_held"),
+        ({"id": 9}, "1", {"order_id": 1}, "run_held"),
+        ({"order_id": 9, "body": "x"}, "1", {"order_id": 9, "body": "y"}, "run_held"),
+    ],
+)
+def test_a_call_is_known_however_it_is_spelled_and_doubt_holds_the_run(
+    agent, operator, called, key, asked, then
+):
+    run = settled(agent, operator, "applied", [calling(("c", "refund", called))])
+
+    order = run.intend(key=key, request=asked)
+
+    assert (order["action"] if order.status < 400 else order.code) == then
+
+
+def test_a_business_key_that_equals_the_position_is_not_taken_for_it(agent, operator):
+    run = settled(agent, operator, "applied", [ASKED, calling(("c", "email", {"order_id": 9, "body": "x"}))])
+
+    run.send("email", "2", request={"order_id": 2, "body": "x"}, match={})
+
+    assert run.intend("email", "9", request={"order_id": 9, "body": "y"}, match={})["action"] == "skip"
+
+
+def test_approving_a_doubtful_call_gives_the_run_its_result(agent, operator):
+    run = settled(agent, operator, "applied", result="re_1")
+    intent = {"key": "order-A1", "request": {"order": "order-A1", "cents": 4001}}
+    assert (run.intend(**intent).code, run.codes) == ("run_held", ["effect_mismatch"])
+
+    operator.let_go_on(run)
+    assert run.claim().ok
+
+    assert [run.intend(**intent).ok["result"] for _ in range(2)] == ["re_1"] * 2
+    assert run.post("complete").ok
+    assert reconciling.differences(run.id) == []
