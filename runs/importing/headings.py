@@ -27,6 +27,7 @@ _WORDINGS = {
     REST: REST_HEADING.lower(),
 }
 _FIELDS = {wording: name for name, listed in _WORDINGS.items() for wording in listed.split(", ")}
+_GROUPS = {"status", "progress", "state", "summary", "overview", "work", "current", "handoff", "hand off"}
 _FILLERS = re.compile(r"^(?:the|key|main|current|currently|immediate) | so far$")
 # A count says nothing, but other words in brackets may: "Done (not deployed)".
 _NUMBERING = re.compile(r"^\W*\d+[.)] |\(\d+\)\W*$")
@@ -34,11 +35,18 @@ _NUMBERING = re.compile(r"^\W*\d+[.)] |\(\d+\)\W*$")
 
 def field_named(heading: str) -> str | None:
     """Whatever its case, emphasis, emoji, numbering and punctuation."""
-    text = re.sub("['\u2019]s\\b", " is", _NUMBERING.sub("", heading.casefold())).replace(
-        "is been", "has been"
-    )
-    words = " ".join(re.findall(r"[^\W_]+", text))
+    words = _words(heading)
     return _FIELDS.get(words) or _FIELDS.get(_FILLERS.sub("", words))
+
+
+def only_groups(heading: str) -> bool:
+    """Whether it leaves the meaning of its subheadings alone, as "Previous attempt" does not."""
+    return _FILLERS.sub("", _words(heading)) in _GROUPS
+
+
+def _words(heading: str) -> str:
+    text = re.sub("['\u2019]s\\b", " is", _NUMBERING.sub("", heading.casefold()))
+    return " ".join(re.findall(r"[^\W_]+", text.replace("is been", "has been")))
 
 
 def labelled(text: str) -> tuple[str | None, str]:

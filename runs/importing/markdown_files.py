@@ -1,6 +1,7 @@
 """Reads a STATUS.md as a hand-off. Text keeps its Markdown, and unknown sections are kept. Pure."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from markdown_it.tree import SyntaxTreeNode as Node
 from core.errors import Invalid
 from runs.handoffs.shape import HEADINGS, TEXT_FIELDS, VALUE_INFO
 from runs.importing import json_files
-from runs.importing.headings import REST, labelled
+from runs.importing.headings import REST, labelled, only_groups
 from runs.importing.text import refusal, require_size
 
 MARKDOWN_BYTES = 2**20
@@ -23,7 +24,13 @@ _PARSER = MarkdownIt("commonmark", {"maxNesting": _LEVELS}).disable(["reference"
 _LISTS = ("bullet_list", "ordered_list")
 _FRONT_MATTER = re.compile(r"\s*---\n\s*([\w-]+:.*?)\n---[ \t]*(?:\n|$)", re.S)
 _ODD_BULLET = re.compile("^( *)[•◦▪\u2013][ \t]+")
-_ODD_HEADING = re.compile("^(#{1,6})\u00a0?(?=[^\\s#])")
+_ODD_HEADING = re.compile("^(#{1,6})(\u00a0*)(?=[^\\s#])")
+_BOLD_LABEL = re.compile(
+    r"(?:\*\*|__)([^*_:]{1,60}?)(?:(?<![.!]):?(?:\*\*|__):?$|(?::(?:\*\*|__)|(?:\*\*|__):)\s+(.*))"
+)
+_PLAIN_LABEL = re.compile(r"([^\W\d_][\w'/-]*(?: [\w'/-]+){0,3}):(?:\s+(.*))?")
+# As labels inside a section, these say what its items are about.
+_TOPICS = ("files_changed", "test_results")
 
 
 @dataclass
@@ -34,6 +41,8 @@ class _Section:
     # What the heading says besides the field's name.
     opening: str = ""
     blocks: list[Node] = field(default_factory=list)
+    # Whether the headings beneath it are sections of their own.
+    groups: bool = False
 
 
 def _comment(state: StateBlock, start: int, end: int, silent: bool) -> bool:
@@ -52,8 +61,13 @@ def read(text: str) -> tuple[str, Any]:
     if front := _FRONT_MATTER.match(text):
         others["front matter"] = "\n".join(filter(str.strip, front[1].split("\n")))
         text = "\n" * front[0].count("\n") + text[front.end() :]
-    sections = _sections(Node(_parsed(_mended(text))).children)
-    if not any(section.name for section in sections):
+    lines = text.split("\n")
+    _mend_marks(lines)
+    _mend_rules(lines)
+    labels = _mend_labels(lines)
+    blocks = _blocks(lines)
+    sections = _sections(blocks, labels)
+    if not _known(blocks):
         wanted = ", ".join(HEADINGS.values())
         raise Invalid("file", f"The file is not JSON, and has none of a hand-off's headings: {wanted}.")
     title, fields, rest = "", dict[str, Any](), []
@@ -66,7 +80,7 @@ def read(text: str) -> tuple[str, Any]:
         else:
             is_title = place == 1 and section.level == 1
             title = section.heading if is_title else title
-            body = _text_of(section.blocks)
+            body = "\n".join(filter(None, [section.opening, _text_of(section.blocks)]))
             if body or not (is_title or place == 0):
                 _add(others, " ".join(section.heading.lower().split()).rstrip(":"), body)
     return title, _state(fields, rest, others)
@@ -111,33 +125,120 @@ def _parsed(text: str) -> list[Token]:
     return tokens
 
 
-def _mended(text: str) -> str:
+def _blocks(lines: list[str]) -> list[Node]:
+    return Node(_parsed("\n".join(lines))).children
+
+
+def _known(blocks: list[Node]) -> list[Node]:
+    return [node for node in blocks if node.type == "heading" and _heading(node)[0]]
+
+
+def _prose(blocks: list[Node]) -> list[int]:
+    """The numbers of the lines that are not code, comments or headings."""
+    nodes = (node for block in blocks for node in block.walk())
+    return [number for node in nodes if node.type == "paragraph" and node.map for number in range(*node.map)]
+
+
+def _mend_marks(lines: list[str]) -> None:
     """Make headings and bullets of what was plainly typed as one. Every line keeps its number."""
-    tokens, lines = _parsed(text), text.split("\n")
-    headed = any(_heading(node)[0] for node in Node(tokens).children if node.type == "heading")
-    for token in tokens:
-        for number in range(*token.map) if token.map and token.type == "paragraph_open" else ():
-            line = _ODD_BULLET.sub(r"\1- ", lines[number])
-            if _ODD_HEADING.match(line) and labelled(line.lstrip("#"))[0]:
-                line = _ODD_HEADING.sub(r"\1 ", line)
-            elif not headed and re.match(r"\*\*|__|[^\W\d]", line) and labelled(line.strip())[0]:
-                line = f"## {line}"
-            lines[number] = line
-    return "\n".join(lines)
+    odd = {}
+    for number in _prose(_blocks(lines)):
+        lines[number] = _ODD_BULLET.sub(r"\1- ", lines[number])
+        if found := _ODD_HEADING.match(lines[number]):
+            odd[number] = found
+    known = {number for number, found in odd.items() if labelled(lines[number][found.end() :].strip())[0]}
+    marks = {odd[number][1] for number in known}
+    for number, found in odd.items():
+        # Not "#12 is fixed", nor a hashtag.
+        in_style = known and (found[1] in marks or len(found[1]) > 1 or number == 0)
+        if number in known or found[2] or (in_style and not re.match(r"#\d", lines[number])):
+            lines[number] = _ODD_HEADING.sub(r"\1 ", lines[number])
 
 
-def _sections(blocks: list[Node]) -> list[_Section]:
-    sections = [_Section("preamble", 0)]
-    deepest = max(
-        (_level(node) for node in blocks if node.type == "heading" and _heading(node)[0]), default=6
-    )
+def _mend_rules(lines: list[str]) -> None:
+    """A rule straight under text makes a heading of it, which a file with # headings seldom means."""
+    blocks = _blocks(lines)
+    if not any(node.markup.startswith("#") for node in _known(blocks)):
+        return
+    for place, node in enumerate(blocks):
+        if node.type == "heading" and node.markup == "-" and node.map:
+            before, after = blocks[place - 1], blocks[place + 1 : place + 2]
+            opens = place > 0 and before.markup.startswith("#") and _heading(before)[0]
+            heads_nothing = not after or (after[0].type == "heading" and _level(after[0]) <= 2)
+            if heads_nothing or (opens and not _heading(node)[0]) or node.map[1] - node.map[0] > 2:
+                lines[node.map[1] - 1] = ""
+
+
+def _mend_labels(lines: list[str]) -> set[int]:
+    """Make headings of labels. Return the lines of those that name no field."""
+    blocks = _blocks(lines)
+    if _known(blocks):
+        for section in _sections(blocks):
+            _mend_labels_in(section, lines)
+        return set()
+    texts = {number: lines[number].rstrip() for number in _prose(blocks)}
+    known = {n for n, text in texts.items() if re.match(r"\*\*|__|[^\W\d]", text) and labelled(text)[0]}
+    styles = {_BOLD_LABEL if texts[n].startswith(("**", "__")) else _PLAIN_LABEL for n in known}
+    others, last, first = set[int](), -1, min(known, default=0)
+    for number, text in texts.items():
+        if number not in known and number > first and (found := _label(text, styles)):
+            opens = last in known and not labelled(texts[last])[1]
+            # "Error: timed out" may be the next line of a paragraph.
+            in_prose = (
+                last not in known and last not in others and not re.match(r"\s|[-*+] |\d+[.)] ", texts[last])
+            )
+            if not opens and not (found.re is _PLAIN_LABEL and found[2] and in_prose):
+                others.add(number)
+        last = number
+    for number in known | others:
+        lines[number] = f"## {lines[number]}"
+    return others
+
+
+def _mend_labels_in(section: _Section, lines: list[str]) -> None:
+    if not (section.name or section.groups):
+        return
+    for number in _prose(section.blocks):
+        text = lines[number].rstrip()
+        found, name = _label(text, (_BOLD_LABEL, _PLAIN_LABEL)), labelled(text)[0]
+        if not found or not name or (found.re is _PLAIN_LABEL and found[2]):
+            continue
+        opens = not section.opening and (section.blocks[0].map or (0,))[0] == number
+        if section.groups:
+            lines[number] = f"###### {text}"
+        elif not opens and name not in _TOPICS:
+            lines[number] = f"{'#' * section.level} {text}"
+
+
+def _label(text: str, styles: Collection[re.Pattern[str]]) -> re.Match[str] | None:
+    return next(filter(None, (style.fullmatch(text) for style in styles)), None)
+
+
+def _sections(blocks: list[Node], labels: Collection[int] = ()) -> list[_Section]:
+    sections, title = [_Section("preamble", 0, groups=True)], _title(blocks)
     for node in blocks:
-        name, opening = _heading(node) if node.type == "heading" else (None, "")
-        if name or (node.type == "heading" and _level(node) <= deepest):
-            sections.append(_Section(node.children[0].content, _level(node), name, opening))
+        last = sections[-1]
+        if node.type == "heading" and (last.groups or _level(node) <= last.level):
+            heading, (name, opening) = node.children[0].content, _heading(node)
+            if node.map and node.map[0] in labels and (found := _label(heading, (_BOLD_LABEL, _PLAIN_LABEL))):
+                heading, opening = found[1], found[2] or ""
+            groups = node is title or (not name and only_groups(heading))
+            sections.append(_Section(heading, _level(node), name, opening, groups=groups))
         elif node.type != "hr":
-            sections[-1].blocks.append(node)
+            last.blocks.append(node)
     return sections
+
+
+def _title(blocks: list[Node]) -> Node | None:
+    """The first heading, if it stands over the document and is not one section among others."""
+    headings = [node for node in blocks if node.type == "heading"]
+    if not headings:
+        return None
+    first = headings[0]
+    peers = [node for node in headings[1:] if _level(node) <= _level(first)]
+    if _level(first) == 1:
+        return None if _known(peers) else first
+    return None if peers or _heading(first)[0] else first
 
 
 def _heading(node: Node) -> tuple[str | None, str]:

@@ -177,3 +177,33 @@ def test_headings_and_bullets_may_be_spelled_in_other_ways(respell):
 )
 def test_nothing_in_a_status_file_is_lost_or_filed_under_the_wrong_heading(text, state):
     assert state_of(text) == state
+
+
+@pytest.mark.parametrize(
+    ("text", "state"),
+    [
+        ("## Pending\n### Tests\n- a\n### Files\n- b", {"pending": ["### Tests", "a", "### Files", "b"]}),
+        ("## Done\n### Backend\n- a\n### Tests\n- b", {"done": ["### Backend", "a", "### Tests", "b"]}),
+        ("## Pending\n- a\n\n**Tests:**\n- b", {"pending": ["a", "**Tests:**", "b"]}),
+        ("# Task: x\n## Done\n- a", {"task": "x", "done": ["a"]}),
+        (
+            "## Previous attempt (abandoned)\n### Done\n- b\n## Done\n- a",
+            {"done": ["a"], "sections": {"previous attempt (abandoned)": "### Done\n- b"}},
+        ),
+        ("## Task\nMove billing\n---\n## Done\n- a", {"task": "Move billing", "done": ["a"]}),
+        ("## Done\n- a\n\nNotes\n---\nb", {"done": ["a"], "sections": {"notes": "b"}}),
+        ("## Done\n- a\n\n**Blockers:**\n- no key", {"done": ["a"], "blockers": ["no key"]}),
+        ("# Status\n**Task:** x\n\n## Done\n- a", {"task": "x", "done": ["a"]}),
+        ("## Task\n**Done:** x", {"task": "**Done:** x"}),
+        ("Done:\n- a\nRisks:\n- r1", {"done": ["a"], "sections": {"risks": "- r1"}}),
+        ("Done:\n- a\nOwner: Ops", {"done": ["a"], "sections": {"owner": "Ops"}}),
+        ("##Task\nx\n#12 is why", {"task": "x\n#12 is why"}),
+    ],
+)
+def test_text_belongs_to_the_section_that_a_reader_would_put_it_in(text, state):
+    assert state_of(text) == state
+
+
+@pytest.mark.parametrize("style", ["**{}**", "**{}:**", "__{}__", "{}:", "##{}", "##\u00a0{}"])
+def test_an_unknown_heading_is_kept_in_whatever_style_the_known_ones_have(style):
+    assert state_of(re.sub(r"(?m)^## (.*)", lambda found: style.format(found[1]), STATUS)) == HANDOFF
