@@ -13,7 +13,6 @@ from core.columns import PayloadColumn
 from core.models import Agent, Membership
 from core.payloads import Payload
 from effects.models import Attempt, Effect, Premise
-from runs import checkpoints
 from runs.case import open_case
 from runs.models import Checkpoint, Event, Finding, Run, Signal, Step, Wait
 
@@ -50,8 +49,7 @@ def export_run(run_id: UUID, caller: Agent | Membership | None = None) -> dict[s
         for name in TABLES.keys() - rows.keys():
             rows[name] = getattr(run, name).order_by("seq")
         tables = {name: [_written(row) for row in rows[name]] for name in TABLES}
-        latest = checkpoints.at(run)
-        head = {MARK: VERSION, "key": run.key, "agent": run.agent.name, "state": latest and latest.state}
+        head = {MARK: VERSION, "key": run.key, "agent": run.agent.name}
         return {**head, "tables": tables, "sha256": checksum(tables)}
 
 

@@ -21,7 +21,6 @@ class ExportSerializer(s.Serializer[Any]):
     safepoint_export = s.IntegerField(help_text="The version of the format.")
     key = Text()
     agent = Text()
-    state = Json(allow_null=True, help_text="The latest checkpoint, for readers. An import uses `tables`.")
     tables = Json()
     sha256 = Text()
 

@@ -1,16 +1,19 @@
 """Makes a run again from its export, with new ids, and the identities that its effects have here."""
 
 import json
+import re
 import uuid
+from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db import DataError, IntegrityError, transaction
+from django.db import DataError, IntegrityError, ProgrammingError, transaction
 
+from core.api.fields import KEY_CHARS
 from core.errors import Conflict, Invalid
 from core.models import Agent
 from core.payloads import Payload
-from core.text import fingerprint
+from core.text import fingerprint, printable
 from effects import changes, premises, rules
 from effects.models import Effect, Share
 from effects.words import Scope
@@ -34,12 +37,19 @@ class Export:
         if document.get("sha256") != exports.checksum(self.tables):
             raise Invalid("file", "The export was edited or damaged: it no longer matches its checksum.")
         self.digest, self.key = document["sha256"][:32], str(document.get("key"))
+        # The checksum does not cover the key.
+        if not 0 < len(self.key) <= KEY_CHARS or re.search("[\\x00\\ud800-\\udfff]", self.key):
+            raise Invalid("file", "The export was edited or damaged: no run can have its key.")
 
     @classmethod
     def within(cls, state: Payload) -> "Export | None":
         if exports.MARK.encode() not in state.raw or exports.MARK not in _object(state.load()):
             return None
-        return cls(json.loads(state.raw))
+        try:
+            document = json.loads(state.raw)
+        except ValueError:
+            raise Invalid("file", "The export was edited or damaged: a number in it is too long.") from None
+        return cls(document)
 
 
 def restore(agent: Agent, export: Export, key: str, actor: str) -> Run:
@@ -51,19 +61,23 @@ def restore(agent: Agent, export: Export, key: str, actor: str) -> Run:
                 history.sentence(event)
             if differences := reconciling.differences(run.id):
                 raise ValueError(differences[0])
+            with open_case(run.id) as case:
+                _arrive(case, actor)
+                return case.run
     except (
         ValidationError,
         DataError,
         IntegrityError,
+        ProgrammingError,
+        ArithmeticError,
+        AssertionError,
+        RecursionError,
         LookupError,
         TypeError,
         ValueError,
         AttributeError,
     ) as error:
-        raise Invalid("file", f"The export does not describe a run ({str(error)[:200]}).") from None
-    with open_case(run.id) as case:
-        _arrive(case, actor)
-        return case.run
+        raise Invalid("file", f"The export does not describe a run ({printable(str(error), 200)}).") from None
 
 
 def _arrive(case: Case, actor: str) -> None:
@@ -139,7 +153,7 @@ class _Restoration:
             row.identity = self._identities[row.id] = self._identity(row, run)
 
     def _identity(self, effect: Effect, run: Run) -> uuid.UUID:
-        if str(effect.id) in self._unmet():
+        if str(effect.id) in self._unmet:
             return calls.unmet_identity(run, effect.name, effect.key)
         owner = [] if effect.scope == Scope.PROJECT else [self._agent.name, run.key]
         repeats = effect.repeat_of_id and self._identities[effect.repeat_of_id]
@@ -149,6 +163,7 @@ class _Restoration:
             raise Conflict("effect_taken", message)
         return identity
 
+    @cached_property
     def _unmet(self) -> set[str]:
         """Tool calls that came from a transcript, and that the agent has not reached yet."""
         about = [(event["kind"], event["data"]) for event in self._export.tables["events"]]

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from runs import exports, reconciling
+from core.payloads import Payload
+from runs import checkpoints, exports, reconciling
+from runs.case import open_case
 from runs.models import Run as RunRow
 from tests.console.visitor import Visitor
 from tests.runs.wander import Wanderer
@@ -122,4 +124,36 @@ def test_the_console_rewinds_and_exports(agent, operator):
 
     visitor.get(f"/runs/{run.id}/checkpoints?new={first}").press(f"Rewind to checkpoint {first}")
 
-    assert visitor.client.get(f"/runs/{run.id}/export").json()["state"] == "planned"
+    exported = visitor.client.get(f"/runs/{run.id}/export").json()
+    assert exported.keys() == {exports.MARK, "key", "agent", "tables", "sha256"}
+    assert arrived(agent, bring(operator, exported, key="copy")).get("/state")["state"] == "planned"
+
+
+@pytest.mark.parametrize(
+    "raw", ["9" * 5000, '{"a":1,"a":2}', "[" * 199 + "]" * 199], ids=["long", "twice", "deep"]
+)
+def test_any_state_that_can_be_stored_survives_an_export(agent, operator, raw):
+    run = agent.start()
+    with open_case(run.id) as case:
+        checkpoints.store(case, Payload(raw.encode()))
+
+    copy = bring(operator, run.get("/export"), key="copy").ok
+
+    assert checkpoints.at(RunRow.objects.get(id=copy["id"])).state.text() == raw
+
+
+def test_an_export_with_impossible_values_is_refused(elsewhere):
+    document = json.loads(RELEASED.read_bytes())
+    files = [b'{"safepoint_export": 1, "n": ' + b"9" * 5000 + b"}"]
+    files += [document | {"key": key} for key in ("", "a\0", "\ud800", "k" * 5000)]
+    for table, column, value in [
+        ("runs", "epoch", 10**30),
+        ("runs", "status", "\ud800"),
+        ("steps", "result", "[" * 100_000),
+    ]:
+        first, *rest = document["tables"][table]
+        tables = document["tables"] | {table: [first | {column: value}, *rest]}
+        files.append(document | {"tables": tables, "sha256": exports.checksum(tables)})
+
+    assert [bring(elsewhere[1], file).status for file in files] == [400] * len(files)
+    assert not RunRow.objects.exists()
