@@ -11,8 +11,16 @@ post_migrate.disconnect(create_contenttypes)
 post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"db", "transactional_db"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.database)
+
+
 @pytest.fixture(scope="session")
 def server() -> Iterator[Server]:
     """One real server for the whole session. A test that stops or kills one makes its own."""
-    with Server() as running:
+    # It is idle for most of the time, and every tick takes CPU from the tests.
+    with Server(SAFEPOINT_SWEEP_SECONDS="2") as running:
         yield running

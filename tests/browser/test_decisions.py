@@ -58,7 +58,7 @@ def test_each_way_to_approve_or_refuse(page, agent):
         run = scenes.changed(agent, name)
         page.goto(f"/runs/{run.id}")
         press(page, name, "The run is resumed.")
-        assert run.claim()["premises"][0]["value"] == given
+        assert run.claim_answering(value=scenes.EDITED)["premises"][0]["value"] == given
     for name, action in (("Approve", "send"), ("Refuse", "refused")):
         run = scenes.awaiting_approval(agent, name)
         page.goto(f"/runs/{run.id}")

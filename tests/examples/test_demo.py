@@ -99,6 +99,7 @@ def test_it_ignores_the_users_settings_stops_quietly_and_leaves_nothing(send, nu
         assert "Traceback" not in demo.output
 
 
+@pytest.mark.thorough
 def test_under_manage_py_it_uses_scratch_data_too_and_a_kill_leaves_no_orphan():
     demo = Demo()
     demo.program = (sys.executable, str(Path(__file__).parents[2] / "manage.py"))

@@ -15,7 +15,11 @@ from tests.frameworks.world import Call, blocks
 
 pytestmark = [
     pytest.mark.slow,
-    pytest.mark.parametrize("kit", ["pydantic-ai", "openai-agents", "tool-loop"], indirect=True),
+    pytest.mark.parametrize(
+        "kit",
+        ["pydantic-ai", "openai-agents", pytest.param("tool-loop", marks=pytest.mark.thorough)],
+        indirect=True,
+    ),
 ]
 
 REQUEST = "Order A1 arrived broken."
@@ -89,7 +93,11 @@ def test_killed_mid_refund_it_refunds_once_and_says_so(shop, live, desk, habit):
 
 @pytest.mark.parametrize(
     ("habit", "refunds", "email"),
-    [("rewords", 2, REFUNDED), ("gives a new id", 2, REFUNDED), ("skips", 1, NOT_REFUNDED)],
+    [
+        ("rewords", 2, REFUNDED),
+        pytest.param("gives a new id", 2, REFUNDED, marks=pytest.mark.thorough),
+        ("skips", 1, NOT_REFUNDED),
+    ],
 )
 def test_without_safepoint_it_refunds_twice_or_denies_the_refund(shop, live, habit, refunds, email):
     shop.arrange("kill after")
@@ -110,6 +118,7 @@ def test_a_refund_killed_before_it_was_sent_is_made_though_the_model_would_skip_
     assert (len(shop.read("refunds")), shop.read("emails"), desk.status) == (1, [REFUNDED], "completed")
 
 
+@pytest.mark.thorough
 def test_the_model_hears_why_a_refund_was_refused(shop, live, desk):
     shop.arrange("decline")
 

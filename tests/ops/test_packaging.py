@@ -113,6 +113,7 @@ def test_the_client_installs_alone_and_runs_an_agent(git_url, server, tmp_path):
     assert "worker MODULE" in run(scripts / "safepoint", "--help")
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("order", [list, reversed], ids=["client last", "server last"])
 def test_both_distributions_work_in_one_environment(wheel, git_url, tmp_path, order):
     scripts = install(tmp_path, *order([wheel, f"{git_url}#subdirectory=client"]))

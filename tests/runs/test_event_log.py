@@ -12,7 +12,9 @@ from tests.console.visitor import Visitor
 from tests.runs.wander import Wanderer
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))])
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=[pytest.mark.slow, pytest.mark.thorough]) for seed in range(1, 4))]
+)
 def test_the_rebuilt_state_equals_the_stored_state_at_every_event(agent, operator, clock, seed):
     life = Wanderer(seed, agent, operator, clock)
     for _ in range(70):
