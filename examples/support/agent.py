@@ -14,9 +14,9 @@ from ..loopback import call
 SHOP = os.environ["SHOP_URL"]
 ORDER_LINK = SHOP + "/#{order_id}"
 # Far shorter than real work needs, so that nobody has to wait for the demo.
-LEASE_SECONDS = 2
+LEASE_SECONDS = 4
 SETTLE_SECONDS = 1
-ONE_OFF_IDLE_SECONDS = 5
+ONE_OFF_IDLE_SECONDS = 8
 
 
 def send(kind: str, order_id: str, **details: Any) -> Any:
