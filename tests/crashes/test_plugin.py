@@ -82,6 +82,7 @@ def test_an_effect_with_no_safeguard_needs_a_person_which_is_safe(crash_test, pr
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_an_async_agent_is_seen_through_its_waits_on_the_tests_own_server(crash_test, provider, server):
     @safepoint.effect(key=["order_id"], idempotent_seconds=3600, needs_approval=True)
     async def refund(order_id, how):
@@ -134,7 +135,9 @@ def test_a_session_that_does_not_use_the_plugin_never_imports_the_client(tmp_pat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_given", [False, True], ids=["scratch", "given"])
+@pytest.mark.parametrize(
+    "is_given", [False, pytest.param(True, marks=pytest.mark.thorough)], ids=["scratch", "given"]
+)
 def test_the_manuals_example_prints_the_manuals_table(tmp_path, server, is_given):
     manual = (ROOT / "docs/testing.md").read_text()
     source, table = re.findall(r"^```(?:python|text)\n(.*?)^```", manual, re.S | re.M)

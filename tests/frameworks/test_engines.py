@@ -95,6 +95,7 @@ def test_a_kill_just_after_the_send_refunds_once(engine, start, shop, desk, tick
     assert desk.of(f"refund-{ticket}").status == "completed"
 
 
+@pytest.mark.thorough
 def test_a_held_run_is_retried_until_resumed_but_not_a_refusal_or_an_abandoned_run(
     start, shop, client, desk, ticket
 ):

@@ -108,6 +108,7 @@ def test_without_safepoint_it_refunds_twice_or_denies_the_refund(shop, live, hab
     assert (len(shop.read("refunds")), shop.read("emails")) == (refunds, [email])
 
 
+@pytest.mark.thorough
 def test_a_refund_killed_before_it_was_sent_is_made_though_the_model_would_skip_it(shop, live, desk):
     shop.arrange("kill before")
     assert live(guarded, FIRST) == -signal.SIGKILL

@@ -10,7 +10,9 @@ from tests.importing.files import HANDOFF, OPENAI
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(("theme", "width"), [("light", 1280), ("dark", 375)])
+@pytest.mark.parametrize(
+    ("theme", "width"), [("light", 1280), pytest.param("dark", 375, marks=pytest.mark.thorough)]
+)
 def test_an_uploaded_file_is_shown_accessibly(sign_in, operator, agent, theme, width, tmp_path):  # noqa: F811
     page = sign_in(operator, color_scheme=theme, viewport={"width": width, "height": 900})
     messages = [{"role": "system", "content": "x" * 500}, *OPENAI]

@@ -63,6 +63,7 @@ def test_killing_only_the_supervisor_leaves_no_orphan(own):
     assert not is_healthy(own)
 
 
+@pytest.mark.thorough
 def test_a_new_server_takes_the_port_straight_after_a_kill(own):
     url = own.url
     with socket.create_connection(("127.0.0.1", own.port)):
