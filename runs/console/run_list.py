@@ -11,11 +11,10 @@ from effects.words import EffectState
 from runs import search
 from runs.console.access import ConsoleRequest, console_view
 from runs.console.forms import PageForm, RunsForm
+from runs.console.paging import numbered
 from runs.models import Finding, Run
 from runs.queue import SEVERITY
 from runs.words import Status
-
-PAGE_ROWS = 50
 
 
 @console_view()
@@ -58,6 +57,4 @@ def cleanup(request: ConsoleRequest) -> HttpResponse:
 
 
 def _page(runs: QuerySet[Any], number: int) -> dict[str, Any]:
-    start = (number - 1) * PAGE_ROWS
-    rows = list(runs.select_related("agent").defer("input", "result", "error")[start : start + PAGE_ROWS + 1])
-    return {"runs": rows[:PAGE_ROWS], "number": number, "has_more": len(rows) > PAGE_ROWS}
+    return numbered(runs.select_related("agent").defer("input", "result", "error"), number, "runs")

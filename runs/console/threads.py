@@ -16,10 +16,10 @@ from runs.console import values
 from runs.console.access import ConsoleRequest, console_view
 from runs.console.forms import Form, PageForm
 from runs.console.masking import Veil
+from runs.console.paging import PAGE_ROWS, numbered
 from runs.models import Thread, ThreadCheckpoint
 from runs.threads import reading, upkeep
 
-PAGE_ROWS = 50
 VALUE_ROWS = 200
 SHOWN_WRITES = 50
 SHOWN_MESSAGES = 50
@@ -44,7 +44,7 @@ def index(request: ConsoleRequest) -> HttpResponse:
     asked = PageForm.read(request.GET)
     found = Thread.objects.visible_to(request.member).filter(key__icontains=asked["q"])
     rows = found.select_related("agent").order_by("-saved_at", "id")
-    return render(request, "threads/list.html", {"asked": asked} | _page(rows, asked["page"]))
+    return render(request, "threads/list.html", {"asked": asked} | numbered(rows, asked["page"]))
 
 
 @console_view()
@@ -60,7 +60,7 @@ def show(request: ConsoleRequest, thread_id: UUID) -> HttpResponse:
         "veil": veil,
         "checkpoint": checkpoint,
         "writers": thread.writers.select_related("run").defer("run__input", "run__result")[:PAGE_ROWS],
-        **_page(reading.outlines(rows), PageForm.read(request.GET)["page"]),
+        **numbered(reading.outlines(rows), PageForm.read(request.GET)["page"]),
     }
     try:
         context |= _state(checkpoint, veil) if checkpoint else {}
@@ -81,12 +81,6 @@ def _visible(request: ConsoleRequest, thread_id: UUID) -> Thread:
     if thread is None:
         raise NotFound("There is no such thread in this project.")
     return thread
-
-
-def _page(rows: Any, number: int) -> dict[str, Any]:
-    start = (number - 1) * PAGE_ROWS
-    found = list(rows[start : start + PAGE_ROWS + 1])
-    return {"rows": found[:PAGE_ROWS], "number": number, "has_more": len(found) > PAGE_ROWS}
 
 
 def _state(checkpoint: ThreadCheckpoint, veil: Veil) -> dict[str, Any]:
