@@ -52,7 +52,7 @@ def issue_token(owner: Agent | Membership) -> str:
 
 
 def find_token(secret: str) -> Token | None:
-    live = Token.objects.filter(digest=_digest(secret), revoked_at=None)
+    live = Token.objects.live().filter(digest=_digest(secret))
     return next(iter(live.select_related("agent", "membership__operator")), None)
 
 

@@ -61,13 +61,23 @@ class Membership(models.Model):
         return Role.values.index(self.role) >= Role.values.index(role)
 
 
+class TokenQuerySet(models.QuerySet["Token"]):
+    def live(self) -> "TokenQuerySet":
+        return self.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+
+
 class Token(models.Model):
+    """Good exactly while its row exists, it is not revoked and it has not expired."""
+
     digest = models.CharField(max_length=64, unique=True)
     last_characters = models.CharField(max_length=4)
     agent = models.ForeignKey(Agent, models.CASCADE, null=True, related_name="tokens")
     membership = models.ForeignKey(Membership, models.CASCADE, null=True, related_name="tokens")
     created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+
+    objects = TokenQuerySet.as_manager()
 
     class Meta:
         constraints = [
