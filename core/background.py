@@ -2,10 +2,10 @@
 
 import logging
 import signal
-from threading import Thread
+import sys
 from types import FrameType
 
-from celery.beat import EmbeddedService
+from celery.beat import Service
 from celery.exceptions import WorkerShutdown
 
 from core.celery import app
@@ -24,7 +24,7 @@ def require_broker() -> None:
         raise Refusal(f"Cannot use the broker in SAFEPOINT_BROKER_URL: {str(error).rstrip('.')}.") from None
 
 
-def work() -> None:
+def work(*, with_beat: bool = True) -> None:
     worker = app.WorkController(
         pool_cls="threads",
         concurrency=THREADS,
@@ -32,13 +32,20 @@ def work() -> None:
         without_heartbeat=True,
         without_mingle=True,
     )
-    # As a process, which is what `celery worker -B` starts, beat would outlive a killed worker.
-    beat = EmbeddedService(app, thread=True, scheduler_cls="celery.beat:Scheduler")
-    assert isinstance(beat, Thread)
-    beat.start()
-    exit_after(beat.join)
+    if with_beat:
+        # As a process, which is what `celery worker -B` starts, beat would outlive a killed worker.
+        exit_after(_scheduler().start)
     signal.signal(signal.SIGTERM, _finish_and_stop)
     worker.start()
+
+
+def beat() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    _scheduler().start()
+
+
+def _scheduler() -> Service:
+    return Service(app, scheduler_cls="celery.beat:Scheduler")
 
 
 def _finish_and_stop(number: int, frame: FrameType | None) -> None:

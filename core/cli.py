@@ -15,18 +15,29 @@ from core.errors import Refusal
 class Listed(NamedTuple):
     summary: str | None
     """None keeps a command out of the help."""
-    needs: Literal["database", "settings"] = "database"
+    needs: Literal["settings", "database", "secret key"] = "database"
+    module: str | None = None
 
 
 COMMANDS = {
     "up": Listed("run the server until SIGTERM or Ctrl-C", needs="settings"),
     "demo": Listed("run the server on scratch data, with agents that get killed", needs="settings"),
+    "migrate": Listed("bring the database up to date", needs="settings", module="migrate_alone"),
+    "web": Listed("run one of several nodes: the API and the console", needs="settings"),
+    "tasks": Listed("run one of several nodes: a task worker", needs="settings"),
+    "beat": Listed("run one of several nodes: the task workers' clock", needs="settings"),
     "token": Listed("create a token for an agent or an operator"),
     "login-link": Listed("print a one-time sign-in link for an operator"),
-    "probe": Listed("define the HTTP look-ups with which the server answers checks"),
-    "channel": Listed("say where alerts go"),
+    "probe": Listed("define the HTTP look-ups with which the server answers checks", needs="secret key"),
+    "channel": Listed("say where alerts go", needs="secret key"),
     "erase": Listed("erase the payloads of runs"),
     "audit": Listed("rebuild runs from their history, and report any difference"),
+    "backup": Listed(
+        "write a consistent copy of the database to a file, while the server runs", needs="settings"
+    ),
+    "restore": Listed("fill an empty database from a backup, and hold its runs", needs="settings"),
+    "restored": Listed("hold every run, after you restored the database yourself"),
+    "move": Listed("move a stopped server's SQLite database to PostgreSQL", needs="settings"),
     "import": Listed(None),
     "serve-web": Listed(None, needs="settings"),
     "serve-tasks": Listed(None, needs="settings"),
@@ -74,10 +85,13 @@ def _run(name: str, arguments: list[str]) -> None:
     except CommandError as error:
         problem = str(error).removeprefix("Error: ").rstrip(".")
         raise CommandError(f"{problem} (see `safepoint {name} --help`).", returncode=2) from None
-    if COMMANDS[name].needs == "database":
+    if COMMANDS[name].needs != "settings":
+        from core.deployment import require_same_key
         from core.migrating import migrate
 
         migrate()
+        if COMMANDS[name].needs == "secret key":
+            require_same_key()
     command.execute(*options.pop("args", ()), **options)
 
 
@@ -86,8 +100,8 @@ def _load(name: str) -> BaseCommand:
     os.environ["DJANGO_SETTINGS_MODULE"] = "core.settings"
     if name == "demo":
         return load_command_class(_DEMO_APP, name)
-    module = name.replace("-", "_")
     if name in COMMANDS:
+        module = COMMANDS[name].module or name.replace("-", "_")
         django.setup()
         if app := get_commands().get(module):
             return load_command_class(app, module)

@@ -1,6 +1,6 @@
 """Reads the SAFEPOINT_* variables, and keeps the data folder."""
 
-import hashlib
+import hmac
 import os
 import secrets
 import tempfile
@@ -32,6 +32,12 @@ def data_dir() -> Path:
 
 
 def secret_key(folder: Path) -> str:
+    if key := os.environ.get("SAFEPOINT_SECRET_KEY", "").strip():
+        if len(key) < 50 or len(set(key)) < 5:
+            raise ImproperlyConfigured(
+                "SAFEPOINT_SECRET_KEY must be at least 50 random characters, as from `openssl rand -hex 32`."
+            )
+        return key
     path = folder / "secret-key"
     try:
         if not path.exists():
@@ -56,6 +62,10 @@ def _write_once(path: Path, text: str) -> None:
 def database(folder: Path) -> dict[str, Any]:
     url = os.environ.get("SAFEPOINT_DATABASE_URL")
     if not url:
+        if (folder / "moved").exists():
+            raise ImproperlyConfigured(
+                f"The database in {folder} was moved to PostgreSQL. Set SAFEPOINT_DATABASE_URL."
+            )
         path = folder / "safepoint.sqlite3"
         # SQLite would create it, and its journals, readable by everyone.
         if not path.exists():
@@ -91,10 +101,11 @@ def broker(folder: Path) -> tuple[str, str | None, dict[str, Any]]:
     return url, None, {"max_retries": 0, "socket_connect_timeout": 2, "socket_timeout": 5}
 
 
-def queue_name(database: dict[str, Any]) -> str:
+def queue_name(database: dict[str, Any], key: str) -> str:
     """Tasks name rows, so servers that share a broker but not a database must not share a queue."""
-    identity = f"{database.get('HOST')}:{database.get('PORT')}/{database['NAME']}"
-    return f"safepoint-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:12]}"
+    # Not the host: nodes may know one database under different names, and they all have one key.
+    digest = hmac.digest(os.fsencode(key), b"safepoint queue " + os.fsencode(database["NAME"]), "sha256")
+    return f"safepoint-{digest.hex()[:12]}"
 
 
 def record_url(folder: Path, url: str) -> None:
@@ -129,6 +140,13 @@ def sweep_seconds() -> float:
 
 def remind_seconds() -> float:
     return _seconds("SAFEPOINT_REMIND_SECONDS", default=3600, most=30 * 86400)
+
+
+def proxies() -> int:
+    text = os.environ.get("SAFEPOINT_PROXIES") or "0"
+    if text not in set("0123456789"):
+        raise ImproperlyConfigured("SAFEPOINT_PROXIES must be a number from 0 to 9.")
+    return int(text)
 
 
 def _seconds(name: str, *, default: float, most: int) -> float:

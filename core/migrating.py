@@ -7,16 +7,32 @@ from contextlib import contextmanager
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
+
+from core.errors import Refusal
 
 _ADVISORY_LOCK = int.from_bytes(b"safepnt!")
 
 
 def migrate() -> None:
     with _alone():
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        if _is_behind():
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+def require_migrated() -> None:
+    with _alone():
+        if _is_behind():
+            raise Refusal("The database is not up to date: run `safepoint migrate` first.")
+
+
+def _is_behind() -> bool:
+    loader = MigrationLoader(connection)
+    applied = set(loader.applied_migrations)
+    replaced = {key for squashed in loader.replacements.values() for key in squashed.replaces}
+    if any(app in loader.migrated_apps for app, _ in applied - set(loader.disk_migrations) - replaced):
+        raise Refusal("The database was migrated by a newer version of Safepoint: upgrade this one.")
+    return not applied >= set(loader.graph.nodes)
 
 
 @contextmanager

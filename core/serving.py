@@ -22,12 +22,13 @@ THREADS = 16
 CONNECTIONS = 8192
 
 
-def serve(ip: str, port: int) -> None:
+def serve(ip: str, port: int, workers: int = 1) -> None:
     _allow_open_files(2 * CONNECTIONS)
     server = Granian(
         "core.wsgi",
         address=ip,
         port=port,
+        workers=workers,
         interface=Interfaces.WSGI,
         http=HTTPModes.http1,
         websockets=False,

@@ -1,4 +1,4 @@
-"""What `safepoint up` makes sure of before it starts anything."""
+"""What a server makes sure of before it starts anything."""
 
 import errno
 import fcntl
@@ -31,6 +31,10 @@ class Address(NamedTuple):
         return self.ip
 
     @property
+    def is_loopback(self) -> bool:
+        return ipaddress.ip_address(self.ip).is_loopback
+
+    @property
     def url(self) -> str:
         ip = self.reachable_ip
         return f"http://[{ip}]:{self.port}" if ":" in ip else f"http://{ip}:{self.port}"
@@ -46,13 +50,20 @@ class Address(NamedTuple):
 
 def add_port_option(parser: ArgumentParser) -> None:
     summary = "the port to listen on; 0 picks a free one (default: %(default)s)"
-    parser.add_argument("--port", type=_port_number, default=DEFAULT_PORT, help=summary)
+    parser.add_argument("--port", type=whole_number(0, 65535), default=DEFAULT_PORT, help=summary)
 
 
-def _port_number(text: str) -> int:
-    if not (text.isascii() and text.isdecimal() and len(text) <= 5 and int(text) <= 65535):
-        raise ArgumentTypeError("must be a number from 0 to 65535")
-    return int(text)
+def add_host_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isascii() and text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
+            raise ArgumentTypeError(f"must be a number from {least} to {most}")
+        return int(text)
+
+    return parse
 
 
 @contextmanager

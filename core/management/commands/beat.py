@@ -1,0 +1,14 @@
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from core import background, deployment
+
+
+class Command(BaseCommand):
+    help = "Tell the task workers when to look for due work. A second beat does no harm."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        deployment.require_shared_broker()
+        deployment.join()
+        background.beat()

@@ -1,0 +1,23 @@
+"""`safepoint migrate`. The other name leaves Django's own command to manage.py."""
+
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from core.deployment import adopt_key
+from core.migrating import migrate
+
+
+class Command(BaseCommand):
+    help = "Bring the database up to date. Several may run at once: they take turns."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        summary = "adopt this secret key; secrets stored under the old one must be entered again"
+        parser.add_argument("--new-secret-key", action="store_true", help=summary)
+
+    def handle(self, *args: Any, new_secret_key: bool, **options: Any) -> None:
+        migrate()
+        if new_secret_key:
+            adopt_key()
+        self.stdout.write("The database is up to date.")
