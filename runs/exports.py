@@ -1,4 +1,4 @@
-"""The export format: every row of one run, in one JSON document."""
+"""The export format: every row of one run, with its threads and memories, in one JSON document."""
 
 import base64
 import hashlib
@@ -9,17 +9,32 @@ from uuid import UUID
 
 from django.db import models
 
+from core.api.fields import LONGEST_SECONDS
 from core.columns import PayloadColumn
-from core.models import Agent, Membership
+from core.models import Agent, Membership, Memory
 from core.payloads import Payload
 from effects.models import Attempt, Effect, Premise
 from runs.case import open_case
-from runs.models import Checkpoint, Event, Finding, Run, Signal, Step, Wait
+from runs.models import (
+    Checkpoint,
+    Event,
+    Finding,
+    Run,
+    Signal,
+    Step,
+    Thread,
+    ThreadCheckpoint,
+    ThreadValue,
+    ThreadWrite,
+    ThreadWriter,
+    Wait,
+)
+from runs.threads import locks
 
 MARK = "safepoint_export"
 VERSION = 1
 # In an order in which they can be stored.
-TABLES: dict[str, type[models.Model]] = {
+OWN_TABLES: dict[str, type[models.Model]] = {
     "runs": Run,
     "events": Event,
     "checkpoints": Checkpoint,
@@ -31,6 +46,17 @@ TABLES: dict[str, type[models.Model]] = {
     "attempts": Attempt,
     "findings": Finding,
 }
+TABLES: dict[str, type[models.Model]] = {
+    **OWN_TABLES,
+    "threads": Thread,
+    "thread_writers": ThreadWriter,
+    "thread_checkpoints": ThreadCheckpoint,
+    "thread_values": ThreadValue,
+    "thread_writes": ThreadWrite,
+    "memories": Memory,
+}
+# Far enough from the calendar's ends that adding any duration cannot overflow.
+_YEARS = range(1970, 3000)
 
 Row = dict[str, Any]
 
@@ -45,6 +71,8 @@ def export_run(run_id: UUID, caller: Agent | Membership | None = None) -> dict[s
             "effects": effects,
             "attempts": Attempt.objects.filter(effect__in=effects).order_by("id"),
             "findings": run.findings.order_by("opened_at", "id"),
+            "memories": Memory.objects.filter(run_id=run.id).order_by("number"),
+            **_threads_of(run),
         }
         for name in TABLES.keys() - rows.keys():
             rows[name] = getattr(run, name).order_by("seq")
@@ -76,7 +104,40 @@ def read_value(field: "models.Field[Any, Any]", value: Any) -> Any:
         payload = Payload(value.encode())
         payload.load()
         return payload
-    return field.to_python(value)
+    read = field.to_python(value)
+    if not _is_possible(field, read):
+        raise ValueError(f"{field.name} cannot be {value!r}")
+    return read
+
+
+def _is_possible(field: "models.Field[Any, Any]", value: Any) -> bool:
+    match value:
+        case datetime():
+            return value.tzinfo is not None and value.year in _YEARS
+        # The only fractions in a row are durations.
+        case float() if isinstance(field, models.FloatField):
+            return 0 <= value <= LONGEST_SECONDS
+        case str() if field.choices:
+            return value in dict(field.flatchoices) or (field.blank and not value)
+        case str() if field.max_length:
+            return len(value) <= field.max_length
+    return True
+
+
+def _threads_of(run: Run) -> dict[str, Any]:
+    """Whole threads, since a graph goes on from what earlier runs wrote too."""
+    locks.lock(run.agent_id, run.thread_links.values_list("thread__key", flat=True))
+    links = list(run.thread_links.select_related("thread").order_by("thread__key_digest"))
+    # What is in an erased thread now was written by others.
+    kept = [link.thread_id for link in links if not link.is_erased]
+    return {
+        "threads": [link.thread for link in links],
+        "thread_writers": links,
+        **{
+            name: TABLES[name]._base_manager.filter(thread__in=kept).order_by("thread__key_digest", "pk")
+            for name in ("thread_checkpoints", "thread_values", "thread_writes")
+        },
+    }
 
 
 def _written(row: models.Model) -> Row:

@@ -3,26 +3,30 @@
 import json
 import re
 import uuid
+from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import DataError, IntegrityError, ProgrammingError, transaction
+from rest_framework import exceptions
 
-from core.api.fields import KEY_CHARS
+from core.api.fields import KEY_CHARS, Name
 from core.errors import Conflict, Invalid
-from core.models import Agent
+from core.memory import store as memories
+from core.models import Agent, Memory
 from core.payloads import Payload
 from core.text import fingerprint, printable
 from effects import changes, premises, rules
 from effects.models import Effect, Share
 from effects.words import Scope
 from runs import exports, findings, history, lifecycle, reconciling
+from runs.api.inputs import Labels, PolicyInput
 from runs.assessment import reassess
 from runs.case import Case, open_case
 from runs.gate import Cause
-from runs.importing import calls
-from runs.models import Run
+from runs.importing import calls, exported_threads
+from runs.models import Event, Run
 from runs.starting import index_labels
 from runs.words import Code, Interruption, Kind, Status
 
@@ -107,10 +111,13 @@ class _Restoration:
             self._export.digest,
         )
         run.key, run.key_digest, run.profile_versions = self._key, fingerprint(self._key), []
-        assert run.policy
+        run.policy_fields = _as_the_api_takes("policy", PolicyInput(), run.policy_fields)
+        run.labels = _as_the_api_takes("labels", Labels(), run.labels)
         run.save(force_insert=True)
         index_labels(run)
-        for name, model in exports.TABLES.items():
+        # Before the events, which name the threads by the ids that they have here.
+        self._store_threads(run)
+        for name, model in exports.OWN_TABLES.items():
             rows = [] if model is Run else self._rows(name)
             for row in rows:
                 row.run_id, row.project_id = self._owner(row, run), run.project_id
@@ -120,23 +127,38 @@ class _Restoration:
         Share.objects.bulk_create(
             Share(effect=effect, run_id=run.id, noted=bool(effect.applied_at)) for effect in shared
         )
+        for memory in self._rows("memories"):
+            _remember(run, memory)
         return run  # type: ignore[no-any-return]
+
+    def _store_threads(self, run: Run) -> None:
+        contents: dict[uuid.UUID, exported_threads.Contents] = defaultdict(exported_threads.Contents)
+        for part in ("checkpoints", "values", "writes"):
+            for row in self._rows(f"thread_{part}"):
+                getattr(contents[row.thread_id], part).append(row)
+        is_erased = {link.thread_id: link.is_erased for link in self._rows("thread_writers")}
+        exported_ids = {new: old for old, new in self._ids.items()}
+        # In the order in which threads are always locked.
+        for row in sorted(self._rows("threads"), key=lambda thread: fingerprint(thread.key)):
+            thread = exported_threads.store(self._agent, row, contents[row.id])
+            thread.writers.create(run=run, is_erased=is_erased[row.id])
+            self._ids[exported_ids[str(row.id)]] = str(thread.id)
 
     def _rows(self, name: str) -> list[Any]:
         model = exports.TABLES[name]
         fields = exports.columns(model)
         rows = [
             {
-                column: exports.read_value(fields[column], self._renamed(column, value))
+                column: exports.read_value(fields[column], self._renamed(model, column, value))
                 for column, value in row.items()
             }
             for row in self._export.tables.get(name, ())
         ]
         return [model(**row) for row in rows]
 
-    def _renamed(self, column: str, value: Any) -> Any:
-        if column == "data":
-            return {name: self._renamed("id", item) for name, item in value.items()}
+    def _renamed(self, model: type, column: str, value: Any) -> Any:
+        if model is Event and column == "data":
+            return {name: self._renamed(model, "id", item) for name, item in value.items()}
         holds_id = column in ("id", "subject") or column.endswith("_id")
         return self._ids.get(value, value) if holds_id and isinstance(value, str) else value
 
@@ -170,6 +192,33 @@ class _Restoration:
         imported = {data["effect"] for _, data in about if data.get("imported")}
         met = {data["effect"] for kind, data in about if kind == Kind.EFFECT_MET}
         return {self._ids[effect_id] for effect_id in imported - met}
+
+
+def _as_the_api_takes(name: str, field: Any, value: Any) -> Any:
+    try:
+        return field.run_validation(value)
+    except exceptions.ValidationError as error:
+        detail = error.detail
+        inner, [reason, *_] = next(iter(detail.items())) if isinstance(detail, dict) else ("", detail)
+        raise ValueError(f"{f'{name} {inner}'.strip()}: {reason}") from None
+
+
+def _remember(run: Run, memory: Memory) -> None:
+    memory.project_id, memory.agent_id, memory.run_id = run.project_id, run.agent_id, run.id
+    if memory.deleted_at:
+        # It stays, or a replay would bring back what a person deleted.
+        memory.save()
+        return
+    if len(memory.text) > memories.TEXT_CHARS or len(memory.tags) > memories.TAGS:
+        raise ValueError("a memory is over the limits")
+    content = memories.Content(
+        text=memory.text,
+        kind=memory.kind,
+        tags=[_as_the_api_takes("tags", Name(), tag) for tag in memory.tags],
+        data=memory.data,
+        shared=memory.shared,
+    )
+    memories.write(memory, content)
 
 
 def _object(value: Any) -> dict[str, Any]:

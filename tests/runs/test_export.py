@@ -9,6 +9,7 @@ from runs import checkpoints, exports, reconciling
 from runs.case import open_case
 from runs.models import Run as RunRow
 from tests.console.visitor import Visitor
+from tests.langgraph import wire
 from tests.runs.wander import Wanderer
 from tests.support.api import BY_AGENT, Agent, Person, Run
 
@@ -149,6 +150,15 @@ def test_an_export_with_impossible_values_is_refused(elsewhere):
     for table, column, value in [
         ("runs", "epoch", 10**30),
         ("runs", "status", "\ud800"),
+        ("runs", "policy_fields", {"max_age_seconds": 1e300}),
+        ("runs", "policy_fields", {"lease_seconds": 0}),
+        ("runs", "policy_fields", {"auto_resume": "no"}),
+        ("runs", "labels", {"a": 1}),
+        ("runs", "created_at", "9999-12-31T00:00:00+00:00"),
+        ("runs", "progress_at", "2030-01-01T00:00:00"),
+        ("runs", "holder", "h" * 201),
+        ("effects", "settle_seconds", 1e300),
+        ("premises", "on_change", "explode"),
         ("steps", "result", "[" * 100_000),
     ]:
         first, *rest = document["tables"][table]
@@ -156,4 +166,61 @@ def test_an_export_with_impossible_values_is_refused(elsewhere):
         files.append(document | {"tables": tables, "sha256": exports.checksum(tables)})
 
     assert [bring(elsewhere[1], file).status for file in files] == [400] * len(files)
+    assert "policy max_age_seconds: " in bring(elsewhere[1], files[7])["detail"]
     assert not RunRow.objects.exists()
+
+
+def test_an_imported_run_has_its_threads_and_its_memories(agent, operator, elsewhere):
+    assert wire.save(agent, "c0", values={"note": "before the run"}).ok
+    assert wire.save(agent, thread="not this run's").ok
+    run = agent.start()
+    assert wire.save(agent, "c1", run=run, parent="c0").ok
+    assert wire.write(agent, "c1", "note", "pending").ok
+    assert run.post("memories", text="Prefers refunds", tags=["taste"], data=[1]).ok
+    deleted = run.post("memories", text="Card ends 4242").ok
+    assert operator.post(f"/memories/{deleted['id']}/delete").ok
+
+    there, person = elsewhere
+    copy = arrived(there, bring(person, run.get("/export")))
+
+    def latest(caller):
+        return caller.get("/threads/state", thread="chat").ok["found"] | {"thread_id": None}
+
+    assert latest(there) == latest(agent)
+    assert wire.state(there, checkpoint="c0") == {"note": "before the run"}
+    assert wire.state(there, "not this run's") is None
+    person.let_go_on(copy)
+    assert copy.claim().ok
+    assert wire.save(there, "c2", run=copy, parent="c1").ok
+    assert copy.post("memories", text="Card ends 4242").ok
+    assert copy.post("memories", text="Prefers refunds", tags=["taste"], data=[1]).ok
+    [memory] = there.get("/memories").ok["results"]
+    assert (memory["text"], memory["data"], memory["run_id"]) == ("Prefers refunds", [1], copy.id)
+    assert there.get("/memories", q="refund", tag="taste").ok["results"] == [memory]
+    assert len({event["details"]["thread"] for event in copy.events("checkpoint")}) == 1
+    assert person.post(f"/runs/{copy.id}/erase", {"abandon": True}).ok
+    assert (wire.state(there), wire.state(agent)) == (None, {"note": "hello"})
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_the_runs_of_one_conversation_import_in_any_order(agent, elsewhere, order):
+    files = []
+    for number in range(2):
+        run = agent.start(f"turn-{number}")
+        assert wire.save(agent, f"c{number}", run=run, values={"turn": number}).ok
+        files.append(run.get("/export"))
+
+    assert all(bring(elsewhere[1], files[number]).ok for number in order)
+
+    assert (wire.checkpoints(elsewhere[0]), wire.state(elsewhere[0])) == (["c1", "c0"], {"turn": 1})
+
+
+def test_an_import_never_replaces_another_thread_of_the_same_name(agent, elsewhere):
+    run = agent.start()
+    assert wire.save(agent, run=run).ok
+    assert wire.save(elsewhere[0], "other", values={"note": "somebody else's"}).ok
+
+    assert bring(elsewhere[1], run.get("/export")).code == "thread_taken"
+
+    assert wire.state(elsewhere[0]) == {"note": "somebody else's"}
+    assert RunRow.objects.count() == 1
