@@ -1,6 +1,7 @@
 """Opens and closes findings."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from core.payloads import Payload
 from runs.case import Case
@@ -28,7 +29,7 @@ def add(case: Case, cause: Cause, payload: Payload | None = None) -> Finding:
 def close(case: Case, finding: Finding, closure: Closure, *, by: str = "", note: str = "") -> None:
     finding.closed_at, finding.closure, finding.closed_by, finding.note = case.now, closure, by, note
     finding.save_changes()
-    case.record(Kind.FINDING_CLOSED, finding=finding.id, code=finding.code, closure=closure)
+    case.record(Kind.FINDING_CLOSED, closure=closure, **_about(finding))
 
 
 def _write(case: Case, row: Finding | None, cause: Cause, payload: Payload | None = None) -> Finding:
@@ -48,5 +49,9 @@ def _write(case: Case, row: Finding | None, cause: Cause, payload: Payload | Non
     # Whoever put it off did not see this.
     row.snoozed_to_at = None
     row.save_changes()
-    case.record(Kind.FINDING_OPENED, payload=Payload.of(cause.message), finding=row.id, code=cause.code)
+    case.record(Kind.FINDING_OPENED, payload=Payload.of(cause.message), **_about(row))
     return row
+
+
+def _about(finding: Finding) -> dict[str, Any]:
+    return {"finding": finding.id, "code": finding.code} | ({"question": True} if finding.wait_id else {})

@@ -5,13 +5,14 @@ from typing import Any, assert_never
 
 from core.text import counted, printable, spoken
 from runs.models import Event
-from runs.words import Interruption, Kind, WaitKind
+from runs.words import Code, Interruption, Kind, WaitKind
 
 _INTERRUPTIONS = {
     Interruption.LAPSED: "The worker went silent, and its lease ran out.",
     Interruption.RELEASED: "The worker stopped, and gave its lease back.",
     Interruption.HELD: "The worker was stopped, because the run needs a person.",
     Interruption.APPROVAL: "The worker was stopped to wait for approval.",
+    Interruption.QUESTION: "The worker was stopped to wait for the answer.",
     Interruption.SUSPENDED: "The worker was let go until the wait ends.",
     Interruption.REPLANNED: "The worker was stopped to plan again.",
     Interruption.ABANDONED: "The worker was stopped, because the run is abandoned.",
@@ -27,6 +28,22 @@ _LOOKS = {
     "unchanged": "found it unchanged",
     "changed": "found it changed",
     "failed": "failed",
+}
+_FINDINGS = {
+    Code.EFFECT_UNKNOWN: "an unknown effect",
+    Code.EFFECT_MISMATCH: "different values",
+    Code.EFFECT_DROPPED: "a dropped effect",
+    Code.EFFECT_CONTRADICTED: "a contradicted outcome",
+    Code.EFFECT_FORBIDDEN: "an effect that is not allowed",
+    Code.RESULT_MISSING: "a missing result",
+    Code.PREMISE_CHANGED: "a changed premise",
+    Code.PREMISE_UNCHECKED: "an unchecked premise",
+    Code.VERSION_CHANGED: "changed code",
+    Code.CRASH_LOOP: "a crash loop",
+    Code.APPROVAL_NEEDED: "the agent's request",
+    Code.OPERATOR_HOLD: "the wait for Resume",
+    Code.UNVERIFIED: "the unverified record",
+    Code.UNCLAIMED: "the lack of a worker",
 }
 _CLOSURES = {"run_ended": "closed with the run", "resumed": "lifted"}
 
@@ -94,18 +111,22 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
         case Kind.EFFECT_UNDONE:
             return f"{label} was undone."
         case Kind.FINDING_OPENED:
-            return f"Finding {data['code']} was raised."
+            return f"A finding was raised about {_subject(data)}."
         case Kind.FINDING_CLOSED:
-            return f"Finding {data['code']} was {_CLOSURES.get(data['closure'], data['closure'])}."
+            return (
+                f"The finding about {_subject(data)} was {_CLOSURES.get(data['closure'], data['closure'])}."
+            )
         case Kind.RESOLVED:
             forced = ", before settle time had passed" if data["forced"] else ""
             return f"{actor} found that {label} {_OUTCOMES[data['outcome']]}{forced}."
         case Kind.APPROVED:
             return (
-                f"{actor} approved {', '.join(data['codes'])}{' and asked for a new plan' * data['replan']}."
+                f"{actor} approved {_listed(data['codes'])}{', and asked for a new plan' * data['replan']}."
             )
         case Kind.REFUSED:
-            return f"{actor} refused approval."
+            if Code.EFFECT_MISMATCH in data["codes"]:
+                return f"{actor} found that the run asks for a different call from the imported one."
+            return f"{actor} refused {_listed(data['codes'])}."
         case Kind.ANSWERED:
             return f"{actor} answered the question {label}."
         case Kind.REWOUND:
@@ -131,6 +152,14 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
         case Kind.ERASED:
             return f"{actor} erased the run's payloads." if actor else "The run's payloads were erased."
     assert_never(kind)
+
+
+def _subject(data: dict[str, Any]) -> str:
+    return "the agent's question" if data.get("question") else _FINDINGS[data["code"]]
+
+
+def _listed(codes: list[Code]) -> str:
+    return " and ".join(_FINDINGS[code] for code in dict.fromkeys(codes))
 
 
 def _wait_began(kind: str, label: str, seconds: float | None) -> str:

@@ -55,9 +55,8 @@ def pass_gate(case: Case, ask: Ask) -> Assessment:
 def hold(case: Case, cause: Cause, payload: Payload | None = None) -> NoReturn:
     """Stop a live run for something that its request showed."""
     findings.add(case, cause, payload)
-    lifecycle.interrupt(
-        case, Interruption.APPROVAL if cause.code == Code.APPROVAL_NEEDED else Interruption.HELD
-    )
+    why = Interruption.APPROVAL if cause.code == Code.APPROVAL_NEEDED else Interruption.HELD
+    lifecycle.interrupt(case, Interruption.QUESTION if cause.wait_id else why)
     reassess(case)
     raise stopped(case.run)
 

@@ -79,6 +79,7 @@ class Interruption(TextChoices):
     RELEASED = "released"
     HELD = "held"
     APPROVAL = "approval"
+    QUESTION = "question"
     SUSPENDED = "suspended"
     REPLANNED = "replanned"
     ABANDONED = "abandoned"

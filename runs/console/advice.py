@@ -31,11 +31,13 @@ def advise(
     wait: Wait | None,
     to_clean: int,
     now: datetime,
+    resemblance: Finding | None = None,
 ) -> Advice:
     """`findings` come most severe first."""
     run = dossier.run
     if first := next((finding for finding in findings if finding.code != Code.UNCLAIMED), None):
         cause = wording.QUESTION if first.wait_id else wording.cause(first.code)
+        cause = wording.RESEMBLANCE if first is resemblance else cause
         return Advice(first.message, cause.action, cause.reason, cause.tone)
     if run.status == Status.COMPLETED:
         return Advice("The run completed.", "", "", "good")

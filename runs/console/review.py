@@ -12,6 +12,7 @@ from runs.console.advice import Advice, advise
 from runs.console.masking import Veil
 from runs.dossier import gather
 from runs.forecast import Forecast, forecast, verdict_on
+from runs.importing import calls
 from runs.models import Event, Finding, Run, Wait
 from runs.queue import SEVERITY
 from runs.words import Code, Interruption, Kind, Status
@@ -35,6 +36,8 @@ class Review:
     run: Run
     advice: Advice
     findings: list[Finding]
+    # The one that asks whether an effect is the same call as an imported one.
+    resemblance: Finding | None
     effects: list[cards.EffectCard]
     premises: list[cards.PremiseCard]
     forecast: Forecast
@@ -107,10 +110,12 @@ def review(run: Run, veil: Veil) -> Review:
     checkpoints = run.checkpoints.order_by("-seq").values_list("seq", "created_at", "aside_seq")
     wait = None if run.is_finished else run.waits.filter(ended_at=None, aside_seq=None).first()
     related = Run.objects.only("key", "status")
+    resemblance = next((finding for finding in findings if calls.in_question(run, finding)), None)
     return Review(
         run=run,
-        advice=advise(dossier, verdict, findings, wait, left, now),
+        advice=advise(dossier, verdict, findings, wait, left, now, resemblance),
         findings=findings,
+        resemblance=resemblance,
         effects=cards.effect_cards(dossier, findings, checks, veil, now),
         premises=cards.premise_cards(dossier, checks, veil),
         forecast=forecast(dossier, verdict),

@@ -14,7 +14,7 @@ _ENDINGS = {
     Interruption.RELEASED: "stopped",
     Interruption.HELD: "was held",
     Interruption.APPROVAL: "asked for approval",
-    Interruption.SUSPENDED: "began to wait",
+    Interruption.QUESTION: "asked a question",
     Interruption.SUSPENDED: "began to wait",
     Interruption.REPLANNED: "had to replan",
 }

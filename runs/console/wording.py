@@ -105,6 +105,14 @@ QUESTION = Cause(
     "Question", "info", "Answer it.", "The run goes on with your answer, and nobody is asked this again."
 )
 
+# A finding of effect_mismatch about an imported call that the run has not yet been matched with.
+RESEMBLANCE = Cause(
+    "Same call?",
+    "bad",
+    "Compare the two, then say whether they are the same call.",
+    "If they are, the run is given the imported result and nothing is sent. If not, the new call is sent.",
+)
+
 
 def cause(code: str) -> Cause:
     return CAUSES[Code(code)]

@@ -15,8 +15,8 @@ from runs.case import Case
 from runs.dossier import gather
 from runs.gate import Cause
 from runs.importing.likeness import Call, Likeness, as_compared, likeness
-from runs.models import Run
-from runs.words import Code, Kind
+from runs.models import Finding, Run
+from runs.words import Closure, Code, Kind
 
 UNANSWERED_CALLS = 200
 _NAME_CHARS = 200
@@ -62,16 +62,19 @@ def meet(case: Case, intent: Intent, identity: UUID) -> Effect | None:
     if not run.import_digest or intent.repeat_of or intent.resend:
         return None
     imported = Effect.objects.filter(run_id=run.id, attempts__epoch=0).order_by("seq")
-    unmet = [effect for effect in imported if effect.identity == unmet_identity(run, effect.name, effect.key)]
+    unmet = [effect for effect in imported if _is_unmet(run, effect)]
     alike = [(likeness(_call(effect), intent), effect) for effect in unmet]
     # To be wrong about a call that did not happen repeats nothing, so nobody is asked.
     alike = [(how, e) for how, e in alike if how != Likeness.UNSURE or e.state != EffectState.NOT_APPLIED]
+    if any(how == Likeness.UNSURE for how, _ in alike):
+        alike = [(how, e) for how, e in alike if not _was_told_apart(case, _doubt(e, intent, identity))]
     how, effect = max(alike, key=lambda pair: pair[0], default=(Likeness.OTHER, None))
     if effect is None or how == Likeness.OTHER:
         return None
     was = effect.label
     if how == Likeness.UNSURE:
-        _require_approval(case, effect, intent, identity)
+        if not gather(run).decision_on(cause := _doubt(effect, intent, identity)):
+            passage.hold(case, cause, intent.request)
         effect.match = intent.matched
     else:
         effect.match = Payload.of_loaded(as_compared(_call(effect), intent.matched.load()))
@@ -88,14 +91,27 @@ def unmet_identity(run: Run, name: str, key: list[str]) -> UUID:
     return rules.identity_of(run.project_id, [f"import {run.agent.name} {run.key}"], name, key, None)
 
 
-def _require_approval(case: Case, effect: Effect, intent: Intent, identity: UUID) -> None:
+def in_question(run: Run, finding: Finding) -> bool:
+    """Whether the finding asks if an effect is the same call as an imported one."""
+    if finding.code != Code.EFFECT_MISMATCH or not run.import_digest:
+        return False
+    return finding.effect is not None and _is_unmet(run, finding.effect)
+
+
+def _is_unmet(run: Run, effect: Effect) -> bool:
+    return effect.identity == unmet_identity(run, effect.name, effect.key)
+
+
+def _was_told_apart(case: Case, doubt: Cause) -> bool:
+    same = {"code": doubt.code, "subject": doubt.subject, "fingerprint": doubt.fingerprint}
+    return case.run.findings.filter(**same, closure=Closure.REFUSED).exists()
+
+
+def _doubt(effect: Effect, intent: Intent, identity: UUID) -> Cause:
     message = (
-        f"The imported call “{effect.title}” happened, and the run now asks for what may be the same call. "
-        "Approve only if it is: the run is then given that result, and nothing is sent."
+        f"The imported call “{effect.title}” happened, and the run now asks for what may be the same call."
     )
-    cause = Cause(Code.EFFECT_MISMATCH, message, fingerprint(identity, intent.matched.digest()), effect.id)
-    if not gather(case.run).decision_on(cause):
-        passage.hold(case, cause, intent.request)
+    return Cause(Code.EFFECT_MISMATCH, message, fingerprint(identity, intent.matched.digest()), effect.id)
 
 
 def _call(effect: Effect) -> Call:

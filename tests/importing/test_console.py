@@ -10,6 +10,7 @@ from runs.models import Run
 from tests.console.visitor import Visitor
 from tests.examples.test_airline import RECORDED
 from tests.importing.files import ASKED, CONVERSATIONS, STATUS, answer, calling, imported
+from tests.importing.test_runs import settled
 from tests.support.api import Person
 
 MARKUP = '<img src=x onerror="alert(1)">'
@@ -120,3 +121,19 @@ def test_every_recorded_airline_conversation_imports_and_renders(agent, operator
             assert "No result" in visitor.open(cut).text("#conversation")
 
     assert (Run.objects.filter(title="one.jsonl").count(), shown) == (100, 577)
+
+
+@pytest.mark.parametrize(
+    ("button", "action"), [("It is the same call", "skip"), ("It is different: send it", "send")]
+)
+def test_an_operator_says_whether_a_doubtful_call_is_the_imported_one(agent, operator, button, action):
+    run = settled(agent, operator, "applied")
+    intent = {"key": "order-A1", "request": {"order": "order-A1", "cents": 4001}}
+    assert run.intend(**intent).code == "run_held"
+    page = Visitor(operator).get(f"/runs/{run.id}")
+    assert "say whether they are the same call" in page.text()
+
+    page.press(button)
+
+    assert run.claim().ok
+    assert run.intend(**intent)["action"] == action

@@ -238,3 +238,22 @@ def test_approving_a_doubtful_call_gives_the_run_its_result(agent, operator):
     assert [run.intend(**intent).ok["result"] for _ in range(2)] == ["re_1"] * 2
     assert run.post("complete").ok
     assert reconciling.differences(run.id) == []
+
+
+def test_a_doubtful_call_that_a_person_tells_apart_is_sent_and_the_imported_one_still_counts(agent, operator):
+    run = settled(agent, operator, "applied", result="re_1")
+    intent = {"key": "order-A1", "request": {"order": "order-A1", "cents": 4001}}
+    assert run.intend(**intent).code == "run_held"
+    assert operator.decide(run, "refuse").code == "not_approvable"
+
+    assert operator.decide(run, "refuse", findings=["effect_mismatch"]).ok
+    assert operator.decide(run, "resume").ok
+    assert run.claim().ok
+
+    run.send(**intent, result="re_2")
+    assert [run.intend(**intent).ok["result"], run.intend(request=REFUND).ok["result"]] == ["re_2", "re_1"]
+    assert "a different call from the imported one" in run.get("/briefing")["text"]
+    assert reconciling.differences(run.id) == []
+
+    assert run.intend(request=REFUND | {"cents": 1}).code == "run_held"
+    assert operator.decide(run, "refuse", findings=["effect_mismatch"]).code == "not_approvable"
