@@ -24,3 +24,11 @@ def server() -> Iterator[Server]:
     # It is idle for most of the time, and every tick takes CPU from the tests.
     with Server(SAFEPOINT_SWEEP_SECONDS="2") as running:
         yield running
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_state_folder(tmp_path_factory):
+    """The client spools outcomes there, and by default it is in the home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield

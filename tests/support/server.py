@@ -13,10 +13,11 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
-from urllib.parse import urlsplit
 
 import psycopg
 import urllib3
+
+from tests.support import template
 
 SAFEPOINT = (sys.executable, "-P", "-m", "safepoint")
 T = TypeVar("T")
@@ -63,7 +64,7 @@ class Server:
         self._log.touch()
         self._database = f"safepoint_{uuid.uuid4().hex}"
         if url := _on_postgresql(f"CREATE DATABASE {self._database}"):
-            self.env["SAFEPOINT_DATABASE_URL"] = urlsplit(url)._replace(path=f"/{self._database}").geturl()
+            self.env["SAFEPOINT_DATABASE_URL"] = template.database_url(url, self._database)
         if url := os.environ.get("SAFEPOINT_TEST_BROKER_URL"):
             # Each database has a queue of its own.
             self.env["SAFEPOINT_BROKER_URL"] = url
@@ -71,6 +72,7 @@ class Server:
 
     def __enter__(self) -> Self:
         try:
+            self._skip_migrating()
             self.start()
         except BaseException:
             self.close()
@@ -79,6 +81,14 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _skip_migrating(self) -> None:
+        """`start` alone still begins with nothing, as a user's first start does."""
+        url, own = os.environ.get("SAFEPOINT_TEST_DATABASE_URL"), self.env.get("SAFEPOINT_DATABASE_URL")
+        if url and own == template.database_url(url, self._database):
+            template.fill_postgresql(url, self._database, self.env)
+        elif not own and self.env["SAFEPOINT_DATA_DIR"] == str(self.data_dir):
+            template.fill_sqlite(self.data_dir, self.env)
 
     @property
     def output(self) -> str:
