@@ -8,6 +8,7 @@ from types import FrameType
 from celery.beat import Service
 from celery.exceptions import WorkerShutdown
 
+from core import logs
 from core.celery import app
 from core.errors import Refusal
 from core.supervisor import exit_after
@@ -25,6 +26,7 @@ def require_broker() -> None:
 
 
 def work(*, with_beat: bool = True) -> None:
+    logs.capture_strays()
     worker = app.WorkController(
         pool_cls="threads",
         concurrency=THREADS,

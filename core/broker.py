@@ -5,6 +5,7 @@ Here a message appears by rename, and bindings stay in memory. Nothing is synced
 """
 
 import logging
+import os
 import time
 import uuid
 from pathlib import Path
@@ -46,16 +47,25 @@ class Channel(virtual.Channel):
         return len(paths)
 
     def _messages(self, queue: str) -> list[Path]:
-        return list(self._folder(queue).glob("*.message"))
+        # An idle worker spends most of its time here.
+        try:
+            names = os.listdir(os.path.join(self._root, queue))
+        except FileNotFoundError:
+            return []
+        return [Path(self._root, queue, name) for name in names if name.endswith(".message")]
 
     def _folder(self, queue: str) -> Path:
-        client: Any = self.connection.client
-        folder = Path(client.transport_options["folder"], queue)
+        folder = Path(self._root, queue)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+    @property
+    def _root(self) -> str:
+        client: Any = self.connection.client
+        return os.fspath(client.transport_options["folder"])
 
 
 class Transport(virtual.Transport):
     Channel = Channel
     driver_type = driver_name = "folder"
-    polling_interval = 0.05
+    polling_interval = 0.1

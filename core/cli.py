@@ -10,6 +10,7 @@ from django.core.management import BaseCommand, CommandError, get_commands, load
 from django.db import Error as DatabaseError
 
 from core.errors import Refusal
+from core.startup import uncollected
 
 
 class Listed(NamedTuple):
@@ -26,7 +27,7 @@ COMMANDS = {
     "web": Listed("run one of several nodes: the API and the console", needs="settings"),
     "tasks": Listed("run one of several nodes: a task worker", needs="settings"),
     "beat": Listed("run one of several nodes: the task workers' clock", needs="settings"),
-    "token": Listed("create a token for an agent or an operator"),
+    "token": Listed("create, list, rotate and revoke tokens"),
     "login-link": Listed("print a one-time sign-in link for an operator"),
     "probe": Listed("define the HTTP look-ups with which the server answers checks", needs="secret key"),
     "channel": Listed("say where alerts go", needs="secret key"),
@@ -42,6 +43,7 @@ COMMANDS = {
     "serve-web": Listed(None, needs="settings"),
     "serve-tasks": Listed(None, needs="settings"),
 }
+_NODES = ("web", "tasks", "beat")
 # Its settings must not be the user's, so it is found without loading any.
 _DEMO_APP = "runs"
 _DJANGO_OPTIONS = {
@@ -98,11 +100,14 @@ def _run(name: str, arguments: list[str]) -> None:
 def _load(name: str) -> BaseCommand:
     # The user's shell may name the settings of their own Django project.
     os.environ["DJANGO_SETTINGS_MODULE"] = "core.settings"
+    if name in _NODES and not os.environ.get("SAFEPOINT_LOG_FORMAT"):
+        os.environ["SAFEPOINT_LOG_FORMAT"] = "json"
     if name == "demo":
         return load_command_class(_DEMO_APP, name)
     if name in COMMANDS:
         module = COMMANDS[name].module or name.replace("-", "_")
-        django.setup()
+        with uncollected():
+            django.setup()
         if app := get_commands().get(module):
             return load_command_class(app, module)
     raise CommandError(f"There is no command {name!r} (see `safepoint --help`).", returncode=2)

@@ -13,6 +13,13 @@ import platformdirs
 from django.core.exceptions import ImproperlyConfigured
 
 DEFAULT_PORT = 8400
+# Without these, a thread would wait for hours on a database whose machine has vanished.
+_PATIENCE = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 20_000,
+}
 
 
 def assets_dir() -> Path:
@@ -87,7 +94,7 @@ def database(folder: Path) -> dict[str, Any]:
     except ValueError:
         raise ImproperlyConfigured("SAFEPOINT_DATABASE_URL is not a valid URL.") from None
     options: Any = settings.get("OPTIONS") or {}
-    return {**settings, "OPTIONS": {"connect_timeout": 5, **options}}
+    return {**settings, "OPTIONS": {**_PATIENCE, **options}}
 
 
 def broker(folder: Path) -> tuple[str, str | None, dict[str, Any]]:
@@ -147,6 +154,20 @@ def proxies() -> int:
     if text not in set("0123456789"):
         raise ImproperlyConfigured("SAFEPOINT_PROXIES must be a number from 0 to 9.")
     return int(text)
+
+
+def metrics_token() -> str:
+    token = os.environ.get("SAFEPOINT_METRICS_TOKEN", "").strip()
+    if token and not (len(token) >= 16 and token.isascii() and token.isprintable()):
+        raise ImproperlyConfigured("SAFEPOINT_METRICS_TOKEN must be at least 16 ASCII characters.")
+    return token
+
+
+def choice(name: str, default: str, *others: str) -> str:
+    value = os.environ.get(name, "").lower() or default
+    if value not in (default, *others):
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join((default, *others))}.")
+    return value
 
 
 def _seconds(name: str, *, default: float, most: int) -> float:

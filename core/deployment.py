@@ -6,6 +6,7 @@ import os
 from django.conf import settings
 from django.db import connection
 
+from core import clock
 from core.errors import Refusal
 from core.migrating import require_migrated
 from core.models.deployment import Deployment
@@ -15,6 +16,7 @@ from core.transactions import write_transaction
 def join() -> None:
     require_migrated()
     require_same_key()
+    clock.require_agreement()
     connection.close()
 
 

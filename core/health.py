@@ -1,13 +1,23 @@
+"""What an orchestrator asks. None of it needs a token, or looks at the Host header."""
+
 from django.db import Error, connection
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
 
 
 @require_safe
-def healthz(request: HttpRequest) -> JsonResponse:
+def live(request: HttpRequest) -> JsonResponse:
+    """A restart does not mend the database, so this does not ask it."""
+    return JsonResponse({"status": "ok"})
+
+
+@require_safe
+def ready(request: HttpRequest) -> JsonResponse:
+    """The broker is left out: claims and effects pass the gate without it."""
     try:
         with connection.cursor() as cursor:
             cursor.execute("SELECT 1")
     except Error:
-        return JsonResponse({"status": "no database"}, status=503)
+        connection.close()
+        return JsonResponse({"status": "no database"}, status=503, headers={"Retry-After": "1"})
     return JsonResponse({"status": "ok"})

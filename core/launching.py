@@ -11,11 +11,10 @@ from django.db import connection
 from core import config, identities
 from core.background import require_broker
 from core.migrating import migrate
-from core.models import Membership, Role
+from core.models import Membership
 from core.startup import reserved_port, sole_server
 from core.supervisor import SAFEPOINT, Supervisor
 
-ADMINISTRATOR = "admin"
 WEB = "web server"
 TASKS = "task worker"
 
@@ -29,7 +28,7 @@ class Running(NamedTuple):
     def announcement(self) -> str:
         return (
             f"Safepoint is running at {self.url}\n"
-            f"Sign in as {ADMINISTRATOR} (the link works once): {self.sign_in_link}"
+            f"Sign in as {self.administrator.operator.name} (the link works once): {self.sign_in_link}"
         )
 
 
@@ -41,7 +40,7 @@ def running(children: Supervisor, host: str, port: int) -> Iterator[Running]:
         migrate()
         url = settings.PUBLIC_URL if os.environ.get("SAFEPOINT_URL") else address.url
         config.record_url(settings.DATA_DIR, url)
-        member = identities.ensure_operator(ADMINISTRATOR, identities.ensure_project(), Role.ADMINISTRATOR)
+        member = identities.ensure_administrator()
         link = identities.issue_sign_in_link(member.operator, url)
         connection.close()
         env = {**os.environ, "SAFEPOINT_DATA_DIR": str(settings.DATA_DIR), "SAFEPOINT_URL": url}

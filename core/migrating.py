@@ -3,11 +3,14 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from django.apps import apps
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
 
 from core.errors import Refusal
 
@@ -27,12 +30,20 @@ def require_migrated() -> None:
 
 
 def _is_behind() -> bool:
+    # Nearly always the answer, and it spares every command the import of every migration.
+    if set(MigrationRecorder(connection).applied_migrations()) == _on_disk():
+        return False
     loader = MigrationLoader(connection)
     applied = set(loader.applied_migrations)
     replaced = {key for squashed in loader.replacements.values() for key in squashed.replaces}
     if any(app in loader.migrated_apps for app, _ in applied - set(loader.disk_migrations) - replaced):
         raise Refusal("The database was migrated by a newer version of Safepoint: upgrade this one.")
     return not applied >= set(loader.graph.nodes)
+
+
+def _on_disk() -> set[tuple[str, str]]:
+    folders = {app.label: Path(app.path, "migrations") for app in apps.get_app_configs()}
+    return {(label, path.stem) for label, folder in folders.items() for path in folder.glob("[0-9]*.py")}
 
 
 @contextmanager

@@ -1,19 +1,23 @@
 """The web process: Django under granian."""
 
 import contextlib
+import functools
 import multiprocessing
 import resource
 from importlib import import_module
+from typing import Any
 from wsgiref.types import WSGIApplication
 
 from django.conf import settings
-from django.core.wsgi import get_wsgi_application
 from django.db import connection
+from django.utils.module_loading import import_string
 from granian import Granian
 from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
+from core import metrics
 from core.draining import drained
+from core.startup import uncollected
 from core.supervisor import exit_after
 
 # Each holds a database connection.
@@ -22,9 +26,17 @@ THREADS = 16
 CONNECTIONS = 8192
 
 
-def serve(ip: str, port: int, workers: int = 1) -> None:
+class _Unmanaged(Granian):
+    """Serves in this process. granian would keep a second copy of Django in memory, to manage one worker."""
+
+    def _spawn_workers(self, spawn_target: Any, target_loader: Any) -> None:
+        self._spawn_worker(0, spawn_target, target_loader).inner.run()
+        self.signal_handler_interrupt()
+
+
+def serve(ip: str, port: int, workers: int = 1, *, as_node: bool = False) -> None:
     _allow_open_files(2 * CONNECTIONS)
-    server = Granian(
+    server = (_Unmanaged if workers == 1 else Granian)(
         "core.wsgi",
         address=ip,
         port=port,
@@ -35,26 +47,35 @@ def serve(ip: str, port: int, workers: int = 1) -> None:
         blocking_threads=THREADS,
         blocking_threads_idle_timeout=600,
         backpressure=CONNECTIONS,
+        respawn_failed_workers=True,
+        respawn_interval=0,
         workers_kill_timeout=3,
         log_level=LogLevels.error,
         log_dictconfig={"loggers": {"_granian": {"handlers": [], "propagate": True}}},
     )
-    # granian's own loader would put the working directory on sys.path.
-    server.serve(target_loader=_load_in_worker, wrap_loader=False)
+    with metrics.shared_among(workers):
+        # granian's own loader would put the working directory on sys.path.
+        server.serve(target_loader=functools.partial(_load_in_worker, as_node), wrap_loader=False)
 
 
-def _load_in_worker() -> WSGIApplication:
+def _load_in_worker(as_node: bool) -> WSGIApplication:
     if parent := multiprocessing.parent_process():
         exit_after(parent.join)
     # Where workers are spawned rather than forked, Django is not set up yet, and models cannot be imported.
-    application = get_wsgi_application()
-    from core.uptime import start_api_pulse
+    with uncollected():
+        application = import_string(settings.WSGI_APPLICATION)
+        # Import every view now, so that the first agent after a restart does not wait for it.
+        import_module(settings.ROOT_URLCONF)
+    from core import clock, logs, uptime
+    from core.observing import observed
 
-    # Import every view now, so that the first agent after a restart does not wait for it.
-    import_module(settings.ROOT_URLCONF)
-    start_api_pulse()
+    logs.capture_strays()
+    if as_node:
+        clock.require_agreement()
+        exit_after(clock.wait_for_drift)
+    uptime.start_api_pulse()
     connection.close()
-    return drained(application)
+    return drained(observed(application))
 
 
 def _allow_open_files(wanted: int) -> None:

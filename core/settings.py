@@ -3,12 +3,15 @@ from urllib.parse import urlsplit
 from csp.constants import NONE, SELF
 
 from core import config
+from core.signin.settings import *  # noqa: F403
 
 DATA_DIR = config.data_dir()
 PUBLIC_URL = config.public_url(DATA_DIR)
 SWEEP_SECONDS = config.sweep_seconds()
 REMIND_SECONDS = config.remind_seconds()
 PROXIES = config.proxies()
+METRICS_TOKEN = config.metrics_token()
+GAUGES = "runs.gauges.gauges"
 ASSETS_DIR = config.assets_dir()
 
 DEBUG = False
@@ -28,6 +31,7 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_htmx",
     "rest_framework",
+    "axes",
     "core",
     "effects",
     "runs",
@@ -44,6 +48,9 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
 ]
+
+# core.signin.passwords answers a lockout itself, so requests need not pass through Axes.
+SILENCED_SYSTEM_CHECKS = ["axes.W002"]
 
 TEMPLATES = [
     {
@@ -72,6 +79,17 @@ SESSION_COOKIE_NAME = "safepoint_session"
 CSRF_COOKIE_NAME = "safepoint_csrf"
 CSRF_FAILURE_VIEW = "runs.console.access.csrf_failure"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+if PROXIES:
+    # Anyone can send this header, so it counts only where a proxy is known to overwrite it.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+if _public.scheme == "https":
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    # Without that header every request looks plain, and a redirect would loop.
+    SECURE_SSL_REDIRECT = bool(PROXIES)
+    SECURE_SSL_HOST = _public.netloc
+    # These are asked of each node, not through the proxy.
+    SECURE_REDIRECT_EXEMPT = ["^(healthz|livez|readyz|metrics)$"]
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
@@ -117,12 +135,23 @@ CELERY_BEAT_SCHEDULE = {
     "alert": {"task": "runs.tasks.alert", **_tick},
 }
 
+_request_log = {"off": "WARNING", "on": "INFO"}[config.choice("SAFEPOINT_LOG_REQUESTS", "off", "on")]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"text": {"()": "core.logs.Text"}, "json": {"()": "core.logs.JSON"}},
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": config.choice("SAFEPOINT_LOG_FORMAT", "text", "json"),
+        }
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # A 409 is part of the protocol, not a warning.
-    "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR"}},
+    "loggers": {
+        "axes": {"level": "ERROR"},
+        "core.requests": {"level": _request_log},
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+    },
 }

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import gc
 import http.client
 import ipaddress
 import socket
@@ -100,6 +101,17 @@ def reserved_port(host: str, port: int) -> Iterator[Address]:
         else:
             holder.close()
         yield bound
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For imports. What they make lives for ever, so looking for garbage among it is waste."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _patiently(attempt: Callable[[], None]) -> None:

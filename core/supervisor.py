@@ -18,6 +18,7 @@ from core.errors import Refusal
 SAFEPOINT = (sys.executable, "-P", "-m", "safepoint")
 STOP_SECONDS = 8
 _POLL_SECONDS = 0.05
+_IDLE_POLL_SECONDS = 0.2
 # A child that lived this long was not crashing at its start, so it restarts at once.
 _HEALTHY_SECONDS = 10
 _LONGEST_DELAY_SECONDS = 5
@@ -119,12 +120,12 @@ class Supervisor:
     def run(self) -> None:
         """Restart any child that exits, until a signal arrives."""
         while True:
-            self._pause()
+            self._pause(_IDLE_POLL_SECONDS)
             for child in self._children:
                 child.tend()
 
-    def _pause(self) -> None:
-        time.sleep(_POLL_SECONDS)
+    def _pause(self, seconds: float = _POLL_SECONDS) -> None:
+        time.sleep(seconds)
         if self._stopping:
             raise Stopped
 

@@ -1,4 +1,8 @@
-"""Knows when the API was down, because a worker that could not renew its lease must not lose it."""
+"""Knows when the API was down, because a worker that could not renew its lease must not lose it.
+
+All web processes keep one pulse, so it breaks only when none of them is alive. It is kept by the database's
+clock: by their own, two nodes that disagreed would see a break at every beat, and no lease would ever end.
+"""
 
 import logging
 import threading
@@ -8,6 +12,7 @@ from datetime import datetime, timedelta
 from django.db import Error, connection
 from django.utils import timezone
 
+from core import clock
 from core.models import Pulse
 from core.transactions import write_transaction
 
@@ -16,20 +21,33 @@ SWEEP = "sweep"
 PULSE_SECONDS = 1
 # A longer silence than this is an outage.
 GAP = timedelta(seconds=3)
+# A process that starts and finds a fresher pulse than this has joined others, and ends no outage.
+COMPANY = timedelta(seconds=1.5 * PULSE_SECONDS)
 
 log = logging.getLogger(__name__)
 
 
 def pulse(part: str, *, restarted: bool = False) -> None:
     with write_transaction():
-        now = timezone.now()
-        unbroken = Pulse.objects.filter(part=part, seen_at__gte=now - GAP)
-        if restarted or not unbroken.update(seen_at=now):
+        now = timezone.now() - clock.skew()
+        unbroken = Pulse.objects.filter(part=part, seen_at__gte=now - (COMPANY if restarted else GAP))
+        if not unbroken.update(seen_at=now):
             Pulse.objects.update_or_create(part=part, defaults={"since_at": now, "seen_at": now})
 
 
 def last_pulse(part: str) -> Pulse | None:
-    return Pulse.objects.filter(part=part).first()
+    """By this machine's clock."""
+    if found := Pulse.objects.filter(part=part).first():
+        found.since_at, found.seen_at = found.since_at + clock.skew(), found.seen_at + clock.skew()
+    return found
+
+
+def sweep_silent_since() -> datetime | None:
+    """The last sweep or, if there has been none, the start of the API."""
+    if sweep := last_pulse(SWEEP):
+        return sweep.seen_at
+    api = last_pulse(API)
+    return api.since_at if api else None
 
 
 def start_api_pulse() -> None:
@@ -40,7 +58,12 @@ def start_api_pulse() -> None:
 
 def lease_end(expires_at: datetime, lease: timedelta, now: datetime, *, serving: bool) -> datetime:
     """When a lease that is past `expires_at` really ends. `serving` says that the API is answering now."""
-    api = last_pulse(API)
+    return lease_end_by(last_pulse(API), expires_at, lease, now, serving=serving)
+
+
+def lease_end_by(
+    api: Pulse | None, expires_at: datetime, lease: timedelta, now: datetime, *, serving: bool
+) -> datetime:
     if api is None:
         return expires_at
     if api.seen_at < now - GAP:

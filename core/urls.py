@@ -1,11 +1,14 @@
 from django.urls import include, path, re_path
 
+from core import health, metrics
 from core.api.schema import SchemaView
 from core.api.views import no_such_route
-from core.health import healthz
 
 urlpatterns = [
-    path("healthz", healthz),
+    path("livez", health.live),
+    path("readyz", health.ready),
+    path("healthz", health.ready),
+    path("metrics", metrics.expose),
     path("api/v1/openapi.json", SchemaView.as_view()),
     path("api/v1/", include("runs.api.urls")),
     re_path("^api/", no_such_route),

@@ -2,7 +2,8 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from core import background, deployment
+from core import background, clock, deployment
+from core.supervisor import exit_after
 
 
 class Command(BaseCommand):
@@ -11,4 +12,5 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         deployment.require_shared_broker()
         deployment.join()
+        exit_after(clock.wait_for_drift)
         background.work(with_beat=False)

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from core.launching import running
-from core.startup import add_port_option
+from core.startup import add_host_option, add_port_option
 from core.supervisor import Supervisor
 
 
@@ -13,9 +13,7 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_port_option(parser)
-        parser.add_argument(
-            "--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)"
-        )
+        add_host_option(parser)
 
     def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
         with Supervisor() as children, running(children, host, port) as server:

@@ -26,4 +26,4 @@ class Command(BaseCommand):
             deployment.join()
             self.stdout.write(f"Safepoint is running at {address.url}")
             self.stdout.flush()
-            serve(address.ip, address.port, workers)
+            serve(address.ip, address.port, workers, as_node=True)
