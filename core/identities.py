@@ -13,23 +13,24 @@ from core.models.access import NAME_CHARS
 from core.transactions import write_transaction
 
 DEFAULT_PROJECT = "default"
+FIRST_ADMINISTRATOR = "admin"
 SIGN_IN_LINK_LIFE = timedelta(hours=24)
 
 
 def ensure_project(name: str = DEFAULT_PROJECT) -> Project:
     with write_transaction():
-        return Project.objects.get_or_create(name=_checked("project", name))[0]
+        return Project.objects.get_or_create(name=checked_name("project", name))[0]
 
 
 def ensure_agent(name: str, project: Project) -> Agent:
     with write_transaction():
-        return Agent.objects.get_or_create(project=project, name=_checked("agent", name))[0]
+        return Agent.objects.get_or_create(project=project, name=checked_name("agent", name))[0]
 
 
 def ensure_operator(name: str, project: Project, role: Role | None = None) -> Membership:
     """Without `role`, a new member becomes an operator and an existing one keeps their role."""
     with write_transaction():
-        operator, _ = Operator.objects.get_or_create(name=_checked("operator", name))
+        operator, _ = Operator.objects.get_or_create(name=checked_name("operator", name))
         membership, _ = Membership.objects.update_or_create(
             project=project,
             operator=operator,
@@ -39,9 +40,18 @@ def ensure_operator(name: str, project: Project, role: Role | None = None) -> Me
         return membership
 
 
-def issue_token(owner: Agent | Membership) -> str:
-    secret = f"sp_{secrets.token_urlsafe(32)}"
-    token = Token(digest=_digest(secret), last_characters=secret[-4:])
+def ensure_administrator() -> Membership:
+    """The default project's earliest administrator. A restart must not bring back one who was removed."""
+    with write_transaction():
+        project = ensure_project()
+        earliest = project.memberships.filter(role=Role.ADMINISTRATOR).order_by("id").first()
+        return earliest or ensure_operator(FIRST_ADMINISTRATOR, project, Role.ADMINISTRATOR)
+
+
+def issue_token(owner: Agent | Membership, life: timedelta | None = None) -> str:
+    secret = f"sp_{new_secret()}"
+    token = Token(digest=digest_of(secret), last_characters=secret[-4:])
+    token.expires_at = token.created_at + life if life else None
     if isinstance(owner, Agent):
         token.agent = owner
     else:
@@ -52,39 +62,33 @@ def issue_token(owner: Agent | Membership) -> str:
 
 
 def find_token(secret: str) -> Token | None:
-    live = Token.objects.live().filter(digest=_digest(secret))
+    live = Token.objects.live().filter(digest=digest_of(secret))
     return next(iter(live.select_related("agent", "membership__operator")), None)
 
 
-def issue_sign_in_link(operator: Operator, base_url: str | None = None) -> str:
-    secret = secrets.token_urlsafe(32)
+def issue_sign_in_link(
+    operator: Operator, base_url: str | None = None, *, reset_by: Membership | None = None
+) -> str:
+    secret = new_secret()
     now = timezone.now()
     with write_transaction():
         SignInLink.objects.filter(expires_at__lte=now).delete()
         SignInLink.objects.create(
-            digest=_digest(secret), operator=operator, expires_at=now + SIGN_IN_LINK_LIFE
+            digest=digest_of(secret), operator=operator, reset_by=reset_by, expires_at=now + SIGN_IN_LINK_LIFE
         )
     return f"{base_url or settings.PUBLIC_URL}/sign-in/{secret}"
 
 
-def find_sign_in_link(secret: str) -> SignInLink | None:
-    live = SignInLink.objects.filter(digest=_digest(secret), expires_at__gt=timezone.now())
-    return live.select_related("operator").first()
+def new_secret() -> str:
+    return secrets.token_urlsafe(32)
 
 
-def use_sign_in_link(secret: str) -> Operator | None:
-    """The link's operator, for the first caller only."""
-    with write_transaction():
-        link = find_sign_in_link(secret)
-        return link.operator if link and link.delete()[0] else None
-
-
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # The secrets are 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()
 
 
-def _checked(field: str, name: str) -> str:
+def checked_name(field: str, name: str) -> str:
     if not (0 < len(name) <= NAME_CHARS and name.isprintable() and name == name.strip()):
         message = (
             f"The {field}'s name must be 1 to {NAME_CHARS} printable characters, with no space at either end."

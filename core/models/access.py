@@ -39,9 +39,15 @@ class Agent(models.Model):
 
 class Operator(AbstractBaseUser):
     name = models.CharField(max_length=NAME_CHARS, unique=True)
+    # A digest of the identity provider's issuer and subject, which alone never pass to somebody else.
+    oidc_identity = models.CharField(max_length=64, null=True, unique=True)  # noqa: DJ001
 
     USERNAME_FIELD = "name"
     objects = BaseUserManager["Operator"]()
+
+    @property
+    def has_password(self) -> bool:
+        return bool(self.password) and self.has_usable_password()
 
 
 class Membership(models.Model):
@@ -75,6 +81,7 @@ class Token(models.Model):
     membership = models.ForeignKey(Membership, models.CASCADE, null=True, related_name="tokens")
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)
+    rotated_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
 
     objects = TokenQuerySet.as_manager()
@@ -97,4 +104,17 @@ class Token(models.Model):
 class SignInLink(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     operator = models.ForeignKey(Operator, models.CASCADE, related_name="+")
+    # The administrator who made it, or nobody if it came from the server's command line.
+    reset_by = models.ForeignKey(Membership, models.CASCADE, null=True, related_name="+")
+    expires_at = models.DateTimeField()
+
+
+class Invitation(models.Model):
+    """A role in the inviter's project, for whoever holds the link and is, or becomes, `name`."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    digest = models.CharField(max_length=64, unique=True)
+    invited_by = models.ForeignKey(Membership, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=NAME_CHARS)
+    role = models.CharField(max_length=20, choices=Role)
     expires_at = models.DateTimeField()

@@ -20,6 +20,7 @@ class Profile(models.Model):
     identity = TextColumn[str](default="")
     role = TextColumn[str](default="")
     effects = DataColumn[list[str]](default=_every_effect)
+    second_person = DataColumn[list[str]](default=list)
     policy = DataColumn[dict[str, object]](default=dict)
     routines = DataColumn[list[dict[str, str]]](default=list)
     relations = DataColumn[list[dict[str, str]]](default=list)
@@ -32,6 +33,11 @@ class Profile(models.Model):
         constraints = [models.UniqueConstraint(fields=["agent", "version"], name="profile_version_once")]
 
     def allows(self, effect: str) -> bool:
-        return any(
-            effect.startswith(name[:-1]) if name.endswith(ANY) else effect == name for name in self.effects
-        )
+        return _among(effect, self.effects)
+
+    def needs_two_people(self, effect: str) -> bool:
+        return _among(effect, self.second_person)
+
+
+def _among(effect: str, names: list[str]) -> bool:
+    return any(effect.startswith(name[:-1]) if name.endswith(ANY) else effect == name for name in names)

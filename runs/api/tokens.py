@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from core import tokens
-from core.api.fields import Name, Strict, Text
+from core.api.fields import Name, Seconds, Strict, Text
 from core.api.views import Action, Listing
 from core.errors import Invalid
 from core.models import Agent, Role, Token
@@ -18,7 +18,15 @@ class AgentInput(Strict):
     name = Name()
 
 
+class RotationInput(Strict):
+    overlap_seconds = Seconds(
+        0, required=False, help_text="How long the old token still works. By default, 0."
+    )
+    expires_seconds = Seconds(required=False, help_text="The new token's life. By default, that of the old.")
+
+
 class TokenInput(Strict):
+    expires_seconds = Seconds(required=False, help_text="Its life. By default it has no end.")
     agent = Name(required=False, help_text="The agent's name. Leave it out for a token of your own.")
 
 
@@ -34,6 +42,8 @@ class TokenSerializer(s.Serializer[Any]):
     operator = Text(source="membership.operator.name", allow_null=True)
     last_characters = Text()
     created_at = s.DateTimeField()
+    expires_at = s.DateTimeField(allow_null=True)
+    rotated_at = s.DateTimeField(allow_null=True)
     revoked_at = s.DateTimeField(allow_null=True)
 
 
@@ -57,22 +67,36 @@ class Agents(Action, Listing):
         return tokens.add_agent(self.member, data["name"])
 
 
-class Tokens(Action, Listing):
-    """GET lists the project's tokens. POST creates one, and takes no Idempotency-Key."""
+class Issuing(Action):
+    """An administrator's POST whose answer holds a secret."""
 
     caller = Role.ADMINISTRATOR
-    takes, gives, lists, order = TokenInput, IssuedTokenSerializer, TokenSerializer, ("id",)
-
-    def rows(self, query: dict[str, Any]) -> QuerySet[Token]:
-        return tokens.of_project(self.member)
 
     def post(self, request: Request, **path: Any) -> Response:
         if request.META.get("HTTP_IDEMPOTENCY_KEY"):
             raise Invalid("Idempotency-Key", "The answer holds a secret, so it cannot be kept for a repeat.")
         return super().post(request, **path)
 
+
+class Tokens(Issuing, Listing):
+    """GET lists the project's tokens. POST creates one, and takes no Idempotency-Key."""
+
+    takes, gives, lists, order = TokenInput, IssuedTokenSerializer, TokenSerializer, ("id",)
+
+    def rows(self, query: dict[str, Any]) -> QuerySet[Token]:
+        return tokens.of_project(self.member)
+
     def act(self, data: dict[str, Any]) -> Any:
-        return tokens.issue(self.member, data.get("agent"))
+        return tokens.issue(self.member, **data)
+
+
+class Rotate(Issuing):
+    """Replace an agent's token, or one of your own. Takes no Idempotency-Key."""
+
+    takes, gives = RotationInput, IssuedTokenSerializer
+
+    def act(self, data: dict[str, Any]) -> Any:
+        return tokens.rotate(self.member, self.kwargs["id"], **data)
 
 
 class Revoke(Action):

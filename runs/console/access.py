@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from django.conf import settings
 from django.http import Http404, HttpRequest, HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
@@ -74,6 +75,15 @@ def local_path(path: str, default: str = "/") -> str:
     return path if is_local and path.isprintable() else default
 
 
+def remember_way_back(request: HttpRequest, response: HttpResponse) -> HttpResponse:
+    """So that a link from an alert still leads to its run after signing in."""
+    secure = settings.SESSION_COOKIE_SECURE
+    response.set_cookie(
+        RETURN_COOKIE, request.path[:200], RETURN_SECONDS, secure=secure, httponly=True, samesite="Lax"
+    )
+    return response
+
+
 def refusal_page(request: HttpRequest, status: int, title: str, message: str) -> HttpResponse:
     # The page that asked stays as it is, with whatever was typed into it.
     if request.headers.get("HX-Request"):
@@ -89,12 +99,9 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 def _signed_out(request: ConsoleRequest) -> HttpResponse:
     if request.htmx or request.method == "POST":
-        message = "Your sign-in has lapsed, so nothing was done. Open a new sign-in link in another tab."
+        message = "Your sign-in has lapsed, so nothing was done. Sign in again in another tab."
         return refusal_page(request, 401, "Signed out", message)
-    response = redirect("sign-in-help")
-    # So that a link from an alert still leads to its run after signing in.
-    response.set_cookie(RETURN_COOKIE, request.path[:200], RETURN_SECONDS, httponly=True, samesite="Lax")
-    return response
+    return remember_way_back(request, redirect("sign-in"))
 
 
 def _membership(request: ConsoleRequest, run_id: object) -> Membership:

@@ -20,6 +20,14 @@ class AgentForm(Form):
     name = forms.CharField(max_length=NAME_CHARS)
 
 
+class LifeForm(Form):
+    expires_seconds = forms.IntegerField(required=False)
+
+
+class RotationForm(Form):
+    overlap_seconds = forms.IntegerField()
+
+
 @console_view()
 def show(request: ConsoleRequest) -> HttpResponse:
     return _render(request)
@@ -40,7 +48,17 @@ def add(request: ConsoleRequest) -> HttpResponse:
 @console_view(Role.ADMINISTRATOR, "POST")
 def issue(request: ConsoleRequest) -> HttpResponse:
     """No redirect: a message would leave the secret in a cookie."""
-    return _render(request, issued=tokens.issue(request.member, request.POST.get("agent")))
+    issued = tokens.issue(request.member, request.POST.get("agent"), **LifeForm.read(request.POST))
+    return _render(request, issued=issued)
+
+
+@console_view(Role.ADMINISTRATOR, "POST")
+def rotate(request: ConsoleRequest, token_id: int) -> HttpResponse:
+    try:
+        issued = tokens.rotate(request.member, token_id, **RotationForm.read(request.POST))
+    except Conflict as refusal:
+        return _render(request, 409, problem=str(refusal))
+    return _render(request, issued=issued)
 
 
 @console_view(Role.ADMINISTRATOR, "POST")
@@ -56,7 +74,7 @@ def _render(request: ConsoleRequest, status: int = 200, **extra: object) -> Http
     count = Subquery(unfinished.values("agent").annotate(count=Count("id")).values("count"))
     context = {
         "agents": Agent.objects.filter(project=member.project_id).annotate(unfinished=count).order_by("name"),
-        "tokens": tokens.of_project(member).filter(revoked_at=None).order_by("-id"),
+        "tokens": tokens.of_project(member).live().order_by("-id"),
         **extra,
     }
     return render(request, "agents.html", context, status=status)

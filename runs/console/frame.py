@@ -11,7 +11,7 @@ from core import uptime
 from core.models import Agent, Membership, Role
 from effects.models import Check
 from effects.words import CheckBy
-from runs import queue
+from runs import queue, restores
 from runs.models import Run, Thread
 from runs.words import Status
 
@@ -36,6 +36,7 @@ class Frame:
     current: Link | None
     sweep_late_since: datetime | None
     unanswered_agents: list[str]
+    is_restored: bool
 
 
 def frame_for(member: Membership, path: str) -> Frame:
@@ -48,17 +49,20 @@ def frame_for(member: Membership, path: str) -> Frame:
         Link("Overview", "/overview", "overview"),
         Link("Audit log", "/audit", "audit"),
         Link("Agents", "/agents", "agents"),
+        Link("People", "/people", "people"),
         Link("Memory", "/memories", "memory"),
         Link("Probes", "/probes", "probes", Role.ADMINISTRATOR),
         Link("Alerts", "/channels", "alerts", Role.ADMINISTRATOR),
     ]
     if Thread.objects.visible_to(member).exists():
         links.insert(2, Link("Threads", "/threads", "threads"))
+    restore = restores.latest(member.project_id)
     return Frame(
         links=[link for link in links if member.has(link.role)],
         current=next((link for link in links if f"{path}/".startswith(f"{link.path}/")), None),
         sweep_late_since=_sweep_late_since(now),
         unanswered_agents=_unanswered_agents(member, now),
+        is_restored=bool(restore and not restore.lifted_at),
     )
 
 

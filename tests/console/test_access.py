@@ -22,7 +22,7 @@ def test_previewing_a_sign_in_link_does_not_use_it_up_and_pressing_does(operator
 def test_no_page_shows_anything_to_a_stranger(agent, operator, clock):
     stranger = Visitor()
     for path in [*scenes.pages(scenes.everything(agent, operator, clock)).values(), "/audit.csv"]:
-        assert stranger.get(path).text("h1") == "Sign in with a link", path
+        assert stranger.get(path).text("h1") == "Sign in", path
 
 
 def test_a_link_from_an_alert_leads_to_its_run_after_signing_in(agent, operator):

@@ -3,8 +3,10 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
+from core import audit
 from core.identities import issue_sign_in_link
 from core.models import Operator
+from core.transactions import write_transaction
 
 
 class Command(BaseCommand):
@@ -19,4 +21,7 @@ class Command(BaseCommand):
             raise CommandError(
                 f"There is no operator {name!r}; `safepoint token create --operator NAME` creates one."
             )
-        return issue_sign_in_link(operator)
+        with write_transaction():
+            for member in operator.memberships.select_related("project"):
+                audit.record(member.project, "link_issued", f"made a sign-in link for {name}")
+            return issue_sign_in_link(operator)

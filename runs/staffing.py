@@ -1,0 +1,29 @@
+"""Changes a person's role, and hands back the escalations that they can no longer decide."""
+
+from django.db import transaction
+
+from core import people
+from core.models import Membership, Role
+from core.transactions import write_transaction
+from runs.models import Finding
+
+
+def change_role(by: Membership, member_id: int, role: str) -> Membership:
+    member = people.change_role(by, member_id, role)
+    if not member.has(Role.OPERATOR):
+        transaction.on_commit(lambda: _unassign(member))
+    return member
+
+
+def remove(by: Membership, member_id: int) -> Membership:
+    member = people.remove(by, member_id)
+    transaction.on_commit(lambda: _unassign(member))
+    return member
+
+
+def _unassign(member: Membership) -> None:
+    theirs = Finding.objects.filter(project=member.project_id, assignee=member.operator_id, closed_at=None)
+    # One at a time: without their runs' locks, holding several rows could deadlock.
+    for finding_id in list(theirs.values_list("id", flat=True)):
+        with write_transaction():
+            theirs.filter(id=finding_id).update(assignee=None)
