@@ -8,7 +8,7 @@ from core.models import Agent, Membership, Profile
 from core.text import printable
 from core.transactions import write_transaction
 
-PARTS = ("identity", "role", "effects", "policy", "routines", "relations")
+PARTS = ("identity", "role", "effects", "second_person", "policy", "routines", "relations")
 
 
 def agent_called(caller: Agent | Membership, name: str | None) -> Agent:

@@ -11,11 +11,12 @@ from core.text import printable, spoken
 from effects import ledger, premises
 from effects.models import Check, Effect
 from effects.words import EffectState, Witness
-from runs import aftermath, findings, lifecycle, passage, permissions, questions, replanning
+from runs import aftermath, findings, lifecycle, passage, permissions, questions, replanning, second_person
 from runs.assessment import Assessment, ask_again, catch_up, reassess
 from runs.case import Case, open_case
 from runs.evidence import Decision, deciding, require_evidence, run_deciding_on
 from runs.gate import Cause
+from runs.importing import calls
 from runs.models import Finding, Run
 from runs.prompting import prompt_probes
 from runs.words import APPROVABLE, Closure, Code, Interruption, Kind, Status
@@ -52,11 +53,14 @@ def approve(
     """Accept findings, named by id or code; by default all that can be approved."""
     with deciding(run_id, decision) as (case, assessment):
         chosen = _choose(case, assessment, which, APPROVABLE, "approved")
+        chosen = second_person.sift(case, chosen, decision)
         about = {code: {f.premise_id for f in chosen if f.code == code} for code in Code}
         changed = [p for p in assessment.dossier.premises if p.id in about[Code.PREMISE_CHANGED]]
         if replan and not changed:
             raise Invalid("replan", "Only a changed premise gives something to replan from.")
         permissions.admit(case, chosen)
+        if not (chosen := second_person.count(case, chosen, decision)):
+            return case.run
         decision.record(case, Kind.APPROVED, codes=[finding.code for finding in chosen], replan=replan)
         for finding in chosen:
             _close(case, finding, Closure.APPROVED, decision)
@@ -80,13 +84,19 @@ def approve(
 def refuse(run_id: UUID, decision: Decision, which: Sequence[str] | None = None) -> Run:
     """Turn down effects that wait for approval, or are forbidden. The agent is told of a refusal."""
     with deciding(run_id, decision) as (case, assessment):
-        chosen = _choose(case, assessment, which, {Code.APPROVAL_NEEDED, Code.EFFECT_FORBIDDEN}, "refused")
+        refusable = {Code.APPROVAL_NEEDED, Code.EFFECT_FORBIDDEN}
+        # To refuse a likeness to an imported call gets something sent, so it has to be named.
+        if which and any(calls.in_question(case.run, finding) for finding in assessment.findings):
+            refusable.add(Code.EFFECT_MISMATCH)
+        chosen = _choose(case, assessment, which, refusable, "refused")
         decision.record(case, Kind.REFUSED, codes=[finding.code for finding in chosen])
         for finding in chosen:
             _close(case, finding, Closure.REFUSED, decision)
         questions.answer_plainly(case, chosen, yes=False)
         ledger.owe([finding.effect_id for finding in chosen if finding.effect_id], owed=False)
         _start_afresh(case)
+        if any(finding.code == Code.EFFECT_MISMATCH for finding in chosen):
+            _await_resume(case, f"{decision.actor} told two calls apart.")
         return case.run
 
 

@@ -1,14 +1,14 @@
-"""Holds a run that asks for an effect which its agent's profile does not allow."""
+"""Holds a run that asks for an effect which its agent's profile forbids, or puts to two people."""
 
 from collections.abc import Iterable
 
 from core import profiles
 from core.errors import Conflict
-from core.models import Agent
-from core.text import printable
+from core.models import Agent, Profile
+from core.text import fingerprint, printable
 from effects.models import Effect
 from effects.words import EffectState
-from runs import cleanup, passage
+from runs import cleanup, passage, second_person
 from runs.case import Case
 from runs.dossier import Dossier
 from runs.gate import Cause
@@ -27,15 +27,13 @@ def screen(case: Case, dossier: Dossier, agent: Agent, effect: Effect) -> Findin
     The current profile counts, and not the one at the claim: taking a permission away must work at once.
     """
     note_profile(case.run, agent)
-    for decided in dossier.decided:
-        # It stands under a wider profile too, because what the run did next rests on it.
-        if (decided.code, decided.effect_id, decided.closure) == (
-            Code.EFFECT_FORBIDDEN,
-            effect.id,
-            Closure.REFUSED,
-        ):
-            return decided
-    if _allowed(case.run, agent, effect):
+    # It stands under a wider profile too, because what the run did next rests on it.
+    if refusal := _refusal(dossier, effect):
+        return refusal
+    profile = profiles.of_agent(agent)
+    if _allowed(case.run, profile, effect):
+        if profile.needs_two_people(effect.name):
+            second_person.require(case, effect, approval_terms(effect))
         return None
     effect.save_changes()
     message = (
@@ -45,12 +43,18 @@ def screen(case: Case, dossier: Dossier, agent: Agent, effect: Effect) -> Findin
     passage.hold(case, Cause(Code.EFFECT_FORBIDDEN, message, effect_id=effect.id), effect.request)
 
 
+def approval_terms(effect: Effect) -> str:
+    """What an approval covers. A send that the provider refused uses it up, and a lost one does not."""
+    assert effect.request is not None
+    return fingerprint(effect.request.digest(), effect.match_digest, effect.summary, effect.refusals)
+
+
 def admit(case: Case, approved: Iterable[Finding]) -> None:
     """An approval cannot overrule the profile. Once that allows the effect, the run owes it."""
     stopped = [f.effect_id for f in approved if f.code == Code.EFFECT_FORBIDDEN and f.effect_id]
     effects = Effect.objects.filter(id__in=stopped, state=EffectState.NOT_APPLIED)
     for effect in effects:
-        if not _allowed(case.run, case.run.agent, effect):
+        if not _allowed(case.run, profiles.of_agent(case.run.agent), effect):
             message = (
                 f"The profile of {case.run.agent.name} still does not allow {printable(effect.name)}. "
                 "An administrator must add it first. Otherwise refuse the effect, or abandon the run."
@@ -59,8 +63,19 @@ def admit(case: Case, approved: Iterable[Finding]) -> None:
     effects.update(owed=True)
 
 
-def _allowed(run: Run, agent: Agent, effect: Effect) -> bool:
-    if profiles.of_agent(agent).allows(effect.name):
+def _refusal(dossier: Dossier, effect: Effect) -> Finding | None:
+    for decided in dossier.decided:
+        if (decided.effect_id, decided.closure) != (effect.id, Closure.REFUSED):
+            continue
+        if decided.code == Code.EFFECT_FORBIDDEN:
+            return decided
+        if decided.code == Code.APPROVAL_NEEDED and decided.fingerprint == approval_terms(effect):
+            return decided
+    return None
+
+
+def _allowed(run: Run, profile: Profile, effect: Effect) -> bool:
+    if profile.allows(effect.name):
         return True
     # An operator ordered this one.
     return run.undoes is not None and effect.name == cleanup.undo_name(run.undoes)

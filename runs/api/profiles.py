@@ -39,6 +39,9 @@ class ProfileInput(Strict):
     identity = Text(required=False)
     role = Text(required=False)
     effects = s.ListField(child=Name(), required=False, max_length=NAMES, help_text="A name may end in `*`.")
+    second_person = s.ListField(
+        child=Name(), required=False, max_length=NAMES, help_text="Effects that two people must approve."
+    )
     policy = PolicyInput(required=False)
     routines = s.ListField(child=RoutineInput(), required=False, max_length=ENTRIES)
     relations = s.ListField(child=RelationInput(), required=False, max_length=ENTRIES)
@@ -59,6 +62,7 @@ class ProfileSerializer(s.Serializer[Any]):
     identity = Text()
     role = Text()
     effects = s.ListField(child=Text())
+    second_person = s.ListField(child=Text())
     policy = PolicyInput()
     routines = RoutineInput(many=True)
     relations = RelationInput(many=True)

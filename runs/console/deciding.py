@@ -90,15 +90,17 @@ def _write_off(press: Press, effect_id: UUID) -> str:
 
 def _approve(press: Press, *, replan: bool = False) -> str:
     with _then_resuming(press) as said:
-        decisions.approve(press.run_id, press.decision, press.findings, replan=replan)
+        run = decisions.approve(press.run_id, press.decision, press.findings, replan=replan)
         said.append("Approved, with a new plan." if replan else "Approved.")
+        if any(str(finding.id) in (press.findings or ()) for finding in run.open_findings):
+            said.append("A second person must approve it too.")
     return " ".join(said)
 
 
-def _refuse(press: Press) -> str:
+def _refuse(press: Press, done: str = "Refused. The agent will be told.") -> str:
     with _then_resuming(press) as said:
         decisions.refuse(press.run_id, press.decision, press.findings)
-        said.append("Refused. The agent will be told.")
+        said.append(done)
     return " ".join(said)
 
 
@@ -172,6 +174,7 @@ _ON_RUNS: dict[str, Callable[..., str]] = {
     "approve": _approve,
     "replan": lambda press: _approve(press, replan=True),
     "refuse": _refuse,
+    "different": lambda press: _refuse(press, "Recorded that it is a different call, to be sent."),
     "answer": _answer,
     "signal": _signal,
     "reverify": _reverify,

@@ -1,3 +1,4 @@
+from runs.models.approvals import Approval
 from runs.models.concerns import Concern
 from runs.models.findings import Finding
 from runs.models.records import Checkpoint, Event, Step
@@ -6,6 +7,7 @@ from runs.models.threads import Thread, ThreadCheckpoint, ThreadValue, ThreadWri
 from runs.models.waits import Signal, Wait
 
 __all__ = [
+    "Approval",
     "Checkpoint",
     "Concern",
     "Event",
