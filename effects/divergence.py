@@ -6,10 +6,12 @@ from enum import Enum
 from typing import Any, Protocol
 
 from core.payloads import TAG, canonical
+from core.sealed import is_sealed
 from core.text import fingerprint
 
 # The name of a value that has no fields, and the pattern that covers every field.
 WHOLE = "*"
+_SEALED_KEY = "sealed-key-"
 
 
 class Missing(Enum):
@@ -30,7 +32,7 @@ class Field:
 
 def compare(then: Any, now: Any, watch: Collection[str]) -> list[Field]:
     """Every field of two loaded values. Objects are opened; lists and tagged values count as one field."""
-    pairs = list(_pairs(then, now, ()))
+    pairs = list(_pairs(_comparable(then), _comparable(now), ()))
     # A watch list that names nothing there is a typing mistake, and must not make the premise blind.
     narrowed = any(overlaps(path, watch) for path, _, _ in pairs)
     return [Field(path, old, new, not narrowed or overlaps(path, watch)) for path, old, new in pairs]
@@ -72,13 +74,21 @@ def masks_of(changes: Collection[str], effect: Named, premise: Named, premises: 
         # A bare value, such as a balance, has no field to name: sharing the resource is enough.
         return [*changes, ""] if effect.resource == premise.resource else []
     # An effect on order A1 is about the run's reading of that order, and not about its reading of B2.
-    about = [p for p in premises if p.name == premise.name and set(p.key) & set(effect.key)]
-    return [*changes] if not about or set(premise.key) & set(effect.key) else []
+    # A sealed premise's key may be digests, and `changes` then has those of the effect's key.
+    names = {*effect.key, *(change for change in changes if change.startswith(_SEALED_KEY))}
+    about = [p for p in premises if p.name == premise.name and set(p.key) & names]
+    return [*changes] if not about or set(premise.key) & names else []
 
 
 def fields_of(value: Any) -> dict[str, str]:
     """Each field's digest, as `differences` would give it."""
+    value = _comparable(value)
     return {path: fingerprint(_spelling(item)) for path, item, _ in _pairs(value, value, ())}
+
+
+def _comparable(value: Any) -> Any:
+    """A sealed reading brings a copy of its shape, with a keyed digest for each field."""
+    return value.get("fields", value) if is_sealed(value) else value
 
 
 def _masks(mask: str, path: str) -> bool:

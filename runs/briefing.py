@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from core import sealed
 from core.payloads import Payload, spelled
 from core.text import printable
 from effects import divergence
@@ -15,6 +16,7 @@ VALUE_CHARS = 300
 
 
 def briefing(run: Run) -> str:
+    """Ciphertext is left whole, for the client to open."""
     parts = [
         "\n".join([f"{title}:", *(f"- {line}" for line in lines)])
         for title, lines in sections_of(run).items()
@@ -69,12 +71,17 @@ def _done(effect: Effect) -> str:
 
 
 def _changes(premise: Premise) -> Iterator[str]:
-    if premise.value is not None and premise.latest is not None:
-        for field in divergence.compare(premise.value.load(), premise.latest.load(), premise.watch):
-            if field.watched and field.differs:
-                then, now = (_value(side) for side in (field.then, field.now))
-                name = "" if field.path == divergence.WHOLE else f", {_line(field.path)}"
-                yield f"{_line(premise.label)}{name}: was {then}, is now {now}"
+    if premise.value is None or premise.latest is None:
+        return
+    fields = divergence.compare(premise.value.load(), premise.latest.load(), premise.watch)
+    changed = [field for field in fields if field.watched and field.differs]
+    if changed and sealed.holds_sealed(premise.value):
+        yield f"{_line(premise.label)}: was {_shown(premise.value)}, is now {_shown(premise.latest)}"
+        return
+    for field in changed:
+        then, now = (_value(side) for side in (field.then, field.now))
+        name = "" if field.path == divergence.WHOLE else f", {_line(field.path)}"
+        yield f"{_line(premise.label)}{name}: was {then}, is now {now}"
 
 
 def _value(value: object) -> str:
@@ -82,9 +89,13 @@ def _value(value: object) -> str:
 
 
 def _shown(payload: Payload | None) -> str:
+    if payload and sealed.holds_sealed(payload):
+        return _line(str(payload.load().get("value")))
     return _line(payload.text()) if payload else "not recorded"
 
 
 def _line(text: str, limit: int | None = VALUE_CHARS) -> str:
+    if sealed.is_ciphertext(text):
+        return text
     # On one line, so that a value cannot pass for a heading of the briefing.
     return " ".join(printable(text, limit).splitlines())

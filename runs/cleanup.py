@@ -78,6 +78,7 @@ def order_undo(effect_id: UUID, decision: Decision) -> Run:
             entry=UNDO_ENTRY + effect.name,
             input=Payload.of({name: getattr(effect, name) for name in told}),
             undoes=effect,
+            seal=run.seal,
         )
         reassess(undo)
         undo.save()

@@ -13,7 +13,7 @@ from safepoint._client import Client, claim_body, default_client
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
 from safepoint._errors import Finished, Replanned, UsageError
 from safepoint._lifecycle import Claim
-from safepoint._options import Key, Labels, Policy
+from safepoint._options import Key, Labels, Names, Policy
 from safepoint._run import AsyncRun, Run
 from safepoint._signatures import Arguments, Function, Template, fill, template
 
@@ -43,6 +43,7 @@ class AgentDeclaration:
         return await self._finish(io, claim, arguments)
 
     def describe(self, arguments: Arguments) -> Json:
+        arguments = self.function.public(arguments)
         return present(
             input=self.function.store(arguments),
             title=_options.title(fill(self.title, arguments)),
@@ -51,11 +52,21 @@ class AgentDeclaration:
 
     async def restart(self, io: Driver, client: Client, key: str) -> Any:
         """Resume a ready run with the arguments that it was first given."""
+        self.require_restartable()
         claim = Claim(client._api, self._body(key), self.wait_seconds, waits_for_lease=False)
         return await self._finish(io, claim, None)
 
+    def require_restartable(self) -> None:
+        if self.function.secret:
+            raise UsageError(
+                f"{self.function.name} has secret arguments, which are not stored, "
+                "so no worker can start it. Call it with them."
+            )
+
     def _body(self, key: object) -> Json:
-        return claim_body(key, self.version, self.holder, self.policy) | {"entry": self.function.name}
+        body = claim_body(key, self.version, self.holder, self.policy)
+        # With no entry, workers leave the run to its caller.
+        return body if self.function.secret else body | {"entry": self.function.name}
 
     def _labels(self, arguments: Arguments) -> dict[str, str] | list[str] | None:
         if isinstance(self.labels, dict):
@@ -83,6 +94,8 @@ class AgentDeclaration:
         try:
             self._compare(claim, session.input)
             arguments = self.function.restore(session.input) if arguments is None else arguments
+            if self.function.secret:
+                session.note_secrets(self.function.secrets(arguments))
             run = AsyncRun(session) if self.function.is_async else Run(session)
             result = await io.resolve(self.function.apply(arguments, run))
         except BaseException as error:
@@ -116,6 +129,7 @@ def agent(
     version: str | None = None,
     holder: str | None = None,
     wait_seconds: float | None = None,
+    secret: Names = (),
     **policy: Unpack[Policy],
 ) -> _Decorator: ...
 def agent(
@@ -129,18 +143,20 @@ def agent(
     version: str | None = None,
     holder: str | None = None,
     wait_seconds: float | None = None,
+    secret: Names = (),
     **policy: Unpack[Policy],
 ) -> Any:
     """Make `def f(run, ...)` callable as `f(run_key, ...)`: it starts, resumes or returns the stored result.
 
     `title` and the values of `labels` are templates over the arguments. Other keywords are policy fields.
+    The arguments named in `secret` are not stored, so only a caller who has them can resume the run.
     """
     checked_policy = _options.policy(policy)
     if client is not None and not isinstance(client, Client):
         raise UsageError(f"client must be a safepoint.Client, not {client!r}.")
 
     def decorate(target: Any) -> Any:
-        declared = Function(target, name, takes_run=True)
+        declared = Function(target, name, takes_run=True, secret=secret)
         declaration = AgentDeclaration(
             function=declared,
             client=client,

@@ -13,6 +13,7 @@ Commands for an agent's environment:
   worker MODULE   answer checks and restart ready runs with the code in MODULE
   mcp             serve runs, effects and memory to a coding agent, on stdio
   import FILE     turn a state file, a transcript or a STATUS.md into a held run
+  seal-key        print a new key for SAFEPOINT_SEAL_KEY
   --version       print the version
 """
 
@@ -32,6 +33,8 @@ def main(argv: list[str] | None = None) -> int:
         from safepoint import _import_command
 
         return _import_command.main(arguments[1:], _server_commands)
+    if command == "seal-key":
+        return _seal_key(arguments[1:])
     if command in SUMMARIES:
         from safepoint._terminal import commands
 
@@ -55,6 +58,17 @@ def main(argv: list[str] | None = None) -> int:
         )
         return 2
     return server(arguments)
+
+
+def _seal_key(arguments: list[str]) -> int:
+    import argparse
+
+    from safepoint._seal_keys import new_key
+
+    description = "Print a new key for SAFEPOINT_SEAL_KEY. Keep it from the server, and do not lose it."
+    argparse.ArgumentParser(prog="safepoint seal-key", description=description).parse_args(arguments)
+    print(new_key())
+    return 0
 
 
 def _server_commands() -> Callable[[list[str]], int] | None:

@@ -3,12 +3,13 @@
 import functools
 import os
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 from uuid import UUID
 
 from safepoint import _options, _registry, _runs_api
-from safepoint._api import Api, Json, post, present, refusal
+from safepoint._api import Json, post, present, refusal
+from safepoint._connection import Connection
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
 from safepoint._encoding import encode
 from safepoint._errors import UsageError
@@ -16,6 +17,8 @@ from safepoint._lifecycle import Claim
 from safepoint._memory import ClientMemory
 from safepoint._options import Key, Labels, Policy
 from safepoint._run import RunBlock
+from safepoint._seal import Seal, for_sender
+from safepoint._seal_keys import Keyring
 from safepoint._transport import Transport
 
 DEFAULT_URL = "http://127.0.0.1:8400"
@@ -25,11 +28,17 @@ class Client(ClientMemory):
     """Safe to share between threads and tasks.
 
     `url` and `token` default to SAFEPOINT_URL and SAFEPOINT_TOKEN. `retry_seconds` is how long a request is
-    tried while the server is away, before the run halts with `Unavailable`.
+    tried while the server is away, before the run halts with `Unavailable`. `seal_key` defaults to
+    SAFEPOINT_SEAL_KEY: one key, or several with the newest first.
     """
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, retry_seconds: float = 30
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        retry_seconds: float = 30,
+        seal_key: str | Sequence[str] | None = None,
     ) -> None:
         url = (url or os.environ.get("SAFEPOINT_URL", "")).strip() or DEFAULT_URL
         token = (token or os.environ.get("SAFEPOINT_TOKEN", "")).strip()
@@ -38,7 +47,8 @@ class Client(ClientMemory):
                 "No token: set SAFEPOINT_TOKEN, or pass token=. "
                 "On the server, `safepoint token create --agent NAME` makes one."
             )
-        self._api = Api(Transport(url, token), _options.seconds("retry_seconds", retry_seconds, least=0) or 0)
+        retry_seconds = _options.seconds("retry_seconds", retry_seconds, least=0) or 0
+        self._api = Connection(Transport(url, token), retry_seconds, Keyring(seal_key))
 
     def __repr__(self) -> str:
         return f"<Client {self.url}>"
@@ -147,7 +157,8 @@ class Client(ClientMemory):
         await self._api.send(io, post("/changes", present(resource=resource, note=note), once=True))
 
     async def _start(self, io: Driver, body: Json) -> str:
-        reply = await _runs_api.create(self._api, io, "/runs", body)
+        seal = Seal(self._api.keys, self._api.keys.current, body["key"])
+        reply = await _runs_api.create(self._api, io, "/runs", seal.start(body))
         if reply.conflict:
             raise refusal(reply.body)
         return str(reply.body["id"])
@@ -156,7 +167,10 @@ class Client(ClientMemory):
         found = await _runs_api.find(self._api, io, _options.key_text("A run's key or id", run))
         key, entry = found["key"], found["entry"]
         if not entry:
-            raise UsageError(f"Run {key!r} was begun by a `with` block, so only that code can resume it.")
+            raise UsageError(
+                f"Run {key!r} was begun by a `with` block, or with secret arguments, "
+                "so only that code can resume it."
+            )
         if (agent := _registry.agents.get(entry)) is None:
             raise UsageError(f"Run {key!r} needs the agent function {entry!r}. Import its module first.")
         if agent.function.is_async:
@@ -170,6 +184,8 @@ class Client(ClientMemory):
             key=None if key is None else _options.key_text("A signal's key", key),
         )
         found = await _runs_api.find(self._api, io, _options.key_text("A run's key or id", run))
+        if "value" in body:
+            body["value"] = for_sender(self._api.keys, found).close(body["value"], "signal", signal)
         reply = await self._api.send(io, post(f"/runs/{found['id']}/signals", body, once=True))
         if reply.conflict:
             raise refusal(reply.body)
@@ -182,6 +198,7 @@ def _start_body(
     if not isinstance(arguments, Mapping) or not all(isinstance(name, str) for name in arguments):
         raise UsageError(f"input must be a dict of arguments by name, not {type(input).__name__}.")
     if declared := getattr(entry, "_safepoint_agent", None):
+        declared.require_restartable()
         body: Json = declared.describe(declared.function.bind((), arguments))
         body |= {"entry": declared.function.name, "policy": declared.policy}
     elif isinstance(entry, str):
@@ -208,9 +225,9 @@ def claim_body(key: object, version: str | None, holder: str | None, policy: Jso
 
 def default_client() -> Client:
     """The client that the environment describes now, shared so that its connections are kept."""
-    return _client_for(os.environ.get("SAFEPOINT_URL"), os.environ.get("SAFEPOINT_TOKEN"))
+    return _client_for(*(os.environ.get(f"SAFEPOINT_{name}") for name in ("URL", "TOKEN", "SEAL_KEY")))
 
 
 @functools.lru_cache(maxsize=4)
-def _client_for(url: str | None, token: str | None) -> Client:
-    return Client(url, token)
+def _client_for(url: str | None, token: str | None, seal_key: str | None) -> Client:
+    return Client(url, token, seal_key=seal_key)

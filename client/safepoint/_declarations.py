@@ -70,6 +70,7 @@ class EffectDeclaration:
         return float(self.constants.get("settle_seconds", DEFAULT_SETTLE_SECONDS))
 
     def intent(self, arguments: Arguments, repeat_of: str | None = None) -> Json:
+        arguments = self.function.public(arguments)
         summary = fill(self.summary, arguments)
         key = self.function.key(arguments, self.key)
         return self.constants | present(
@@ -101,6 +102,8 @@ class EffectDeclaration:
 class PremiseDeclaration:
     function: Function
     key: list[str]
+    # Whether its author named the key, which then stays in the clear under a seal.
+    has_own_key: bool
     check: Check | None
     resource: Template | None
     constants: Json

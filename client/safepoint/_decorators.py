@@ -68,6 +68,7 @@ def effect(
     needs_approval: bool = False,
     undo: Callable[[Effect], Any] | Undo | None = None,
     parallel: bool = False,
+    secret: Names = (),
 ) -> _EffectDecorator:
     """Declare an action on the outside world, which is never repeated or dropped silently.
 
@@ -75,6 +76,7 @@ def effect(
     When a call's outcome is in doubt, `verify` (or a probe in `check`) looks it up; failing that it is sent
     again within `idempotent_seconds`; failing that a person decides. Only `not_applied_on` and `NotApplied`
     count as definite refusals. `summary`, `link` and `resource` are templates over the arguments.
+    The arguments named in `secret` never leave this process.
     """
     if function is not None or key is None:
         raise UsageError('An effect needs the arguments that identify it: @safepoint.effect(key=["..."]).')
@@ -90,7 +92,7 @@ def effect(
     )
 
     def decorate(target: Any, /) -> Any:
-        declared = Function(target, name)
+        declared = Function(target, name, secret=secret)
         declaration = EffectDeclaration(
             function=declared,
             key=_declarations.key_paths(declared, key),
@@ -150,6 +152,7 @@ def premise(
         declaration = PremiseDeclaration(
             function=declared,
             key=_declarations.key_paths(declared, declared.parameters if key is None else key),
+            has_own_key=key is not None,
             check=None if check is None else Check(check, declared),
             resource=template("resource", resource, declared),
             constants=constants,

@@ -119,6 +119,13 @@ class Unavailable(Halted):
     retryable = True
 
 
+class SealError(Halted):
+    """The client lacks the key that a run needs, or a sealed value is not as it was written."""
+
+    # EX_CONFIG
+    exit_code = 78
+
+
 class Halt(BaseException):
     """Carries a `Halted` to the edge of its run, past any `except Exception` on the way."""
 

@@ -11,6 +11,7 @@ from safepoint._api import Json, post, present, refusal
 from safepoint._client import Client
 from safepoint._drivers import BLOCKING, drive
 from safepoint._errors import SafepointError, UsageError
+from safepoint._seal_keys import NO_KEY
 
 FILE_BYTES = 20 * 2**20
 _RETRY_SECONDS = 5
@@ -28,6 +29,11 @@ def main(argv: list[str], find_server: Callable[[], Callable[[list[str]], int] |
     parser.add_argument("--agent", help="who is to continue the run; an agent's token says that itself")
     parser.add_argument("--project", help="with no token, the agent's project")
     options = parser.parse_args(argv)
+    if os.environ.get("SAFEPOINT_SEAL_KEY", NO_KEY).strip() != NO_KEY:
+        return _fail(
+            "The server must read the file, so an import cannot be sealed. "
+            f"To send it as it is, set SAFEPOINT_SEAL_KEY={NO_KEY} for this command."
+        )
     if not os.environ.get("SAFEPOINT_TOKEN", "").strip() and (server := find_server()):
         return server(["import", *argv])
     if options.project:

@@ -2,24 +2,27 @@
 
 from typing import Any
 
-from safepoint import _context, _registry, _runs_api, _sending, _shutdown
-from safepoint._api import Api, Json, post
+from safepoint import _context, _outcomes, _registry, _runs_api, _sending, _shutdown
+from safepoint._api import Json, post
+from safepoint._connection import Connection
 from safepoint._drivers import Driver
 from safepoint._encoding import encode
 from safepoint._errors import Busy, Halt, Halted, error_text
 from safepoint._halts import halt_for
+from safepoint._seal import Seal
 from safepoint._session import GRACE_SECONDS, Session
 from safepoint._waiting import Waiter
 
 # Before a run has begun nothing is at stake, and a wrong address should show quickly.
 _ENTRY_RETRY_SECONDS = 10.0
+UNDO_ENTRY = "safepoint.undo:"
 
 
 class Claim:
     """A stay in a run, from `enter` to `leave`."""
 
     def __init__(
-        self, api: Api, body: Json, wait_seconds: float | None, *, waits_for_lease: bool = True
+        self, api: Connection, body: Json, wait_seconds: float | None, *, waits_for_lease: bool = True
     ) -> None:
         self.api = api
         self.body = body
@@ -34,6 +37,7 @@ class Claim:
         self._outside = _context.here()
         try:
             session.start_heartbeats()
+            session.unseal(is_undo=self.body.get("entry", "").startswith(UNDO_ENTRY))
             _shutdown.watch(session)
             _context.move_to(_context.Place(session))
             await _sending.resend(session, io, claimed.get("resends") or [])
@@ -68,14 +72,20 @@ class Claim:
     async def _claim(self, io: Driver) -> Json:
         key = self.body["key"]
         waiter = Waiter(self.api, io, key, self.wait_seconds)
-        body = self.body | {"effects": sorted(_registry.effects)}
+        seal = Seal(self.api.keys, self.api.keys.current, key)
+        body = seal.start(self.body) | {"effects": sorted(_registry.effects)}
         retry_seconds = min(self.api.retry_seconds, _ENTRY_RETRY_SECONDS)
+        # First, or the claim would find in doubt an effect whose outcome this machine knows.
+        await _outcomes.deliver_spooled(self.api, io, key, retry_seconds)
         reply = await _runs_api.create(self.api, io, "/runs/claim", body | {"recheck": True}, retry_seconds)
         while reply.conflict:
+            run = reply.body.get("run") or {}
+            if reply.conflict == "seal_key_needed":
+                self.api.keys.of_run(run)
+            seal.open_finished(run)
             if reason := halt_for(reply):
                 self.halted = reason
                 raise reason
-            run = reply.body.get("run") or {}
             if reply.conflict == "run_busy" and not self.waits_for_lease:
                 raise Busy(f"Run {key!r} was taken by another worker.", url=run.get("url"))
             await waiter.clear(reply, run.get("policy", {}).get("lease_seconds", 0))

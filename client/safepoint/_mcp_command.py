@@ -20,6 +20,11 @@ def main(argv: list[str]) -> int:
         policy = _options.policy({"lease_seconds": options.lease_seconds})
         # Shorter than usual, so that the model hears of an outage before its host gives up on the tool.
         client = Client(retry_seconds=15)
+        if client._api.keys.keys:
+            raise UsageError(
+                "It does not seal, so it stops rather than send a model's work in the clear. "
+                "To allow that, set SAFEPOINT_SEAL_KEY=none for it."
+            )
         if importlib.util.find_spec("mcp") is None:
             raise UsageError("It needs the `mcp` extra. From a checkout: pip install './client[mcp]'")
     except SafepointError as error:

@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 from safepoint import _shutdown
-from safepoint._api import Api, Json, Reply, Request, post, present
+from safepoint._api import Json, Reply, Request, post, present
 from safepoint._client import claim_body
+from safepoint._connection import Connection
 from safepoint._drivers import AWAITING
 from safepoint._errors import Busy, Halt, UsageError
 from safepoint._halts import halt_for
@@ -27,7 +28,7 @@ class OpenRun:
 
 
 class Runs:
-    def __init__(self, api: Api, policy: Json) -> None:
+    def __init__(self, api: Connection, policy: Json) -> None:
         self._api = api
         self._policy = policy
         self._open: dict[str, OpenRun] = {}
@@ -109,6 +110,8 @@ class Runs:
         waiter = Waiter(self._api, AWAITING, key, WAIT_SECONDS)
         request = post("/runs/claim", body | {"recheck": True}, once=True)
         while (reply := await self._api.send(AWAITING, request)).conflict:
+            if reply.conflict == "seal_key_needed":
+                raise UsageError(f"Run {key!r} is sealed, and `safepoint mcp` does not open sealed runs.")
             if reason := halt_for(reply):
                 raise reason
             await _wait(waiter, reply)

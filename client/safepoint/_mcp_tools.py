@@ -11,7 +11,8 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from safepoint import _memory, _options
-from safepoint._api import Api, Json, Request, post, present
+from safepoint._api import Json, Request, post, present
+from safepoint._connection import Connection
 from safepoint._drivers import AWAITING
 from safepoint._errors import Finished, Halted, SafepointError, Unavailable, UsageError
 from safepoint._mcp_runs import Runs
@@ -38,7 +39,7 @@ _ORDERS = {
 
 
 class Tools:
-    def __init__(self, api: Api, policy: Json) -> None:
+    def __init__(self, api: Connection, policy: Json) -> None:
         self._api = api
         self._runs = Runs(api, policy)
 
@@ -179,7 +180,7 @@ class Tools:
         return (await self._api.send(AWAITING, request)).body
 
 
-def server(api: Api, policy: Json) -> MCPServer[Any]:
+def server(api: Connection, policy: Json) -> MCPServer[Any]:
     tools = Tools(api, policy)
     made: MCPServer[Any] = MCPServer(
         "safepoint", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING"

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 from urllib.parse import urlencode
 
 from safepoint import _context, _options
-from safepoint._api import Api, Json, Request, post, present
+from safepoint._api import Json, Request, post, present
+from safepoint._connection import Connection
 from safepoint._decoding import decode
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
 from safepoint._encoding import encode
 from safepoint._errors import UsageError
 from safepoint._options import Key, Names
+from safepoint._seal import refuse_memories
 from safepoint._session import Session
 
 Kind = Literal["episodic", "semantic", "routine"]
@@ -60,7 +62,9 @@ def content(text: str, details: Details) -> Json:
     )
 
 
-def search(query: str, filters: Filters) -> Request:
+def search(query: str, filters: Filters, *, is_sealed: bool = False) -> Request:
+    if is_sealed and query:
+        raise refuse_memories("recall with a query")
     _require_known("recall", filters, Filters)
     fields = present(
         q=(_options.text("query", query) or "").encode("utf-8", "replace")[:_QUERY_BYTES],
@@ -88,7 +92,7 @@ def _memories(rows: list[Json]) -> list[Memory]:
 
 
 class ClientMemory:
-    _api: Api
+    _api: Connection
 
     def remember(self, text: str, **details: Unpack[Details]) -> str:
         """Keep a memory that belongs to no run, and return its id. In a run, use `run.remember`."""
@@ -100,11 +104,11 @@ class ClientMemory:
 
     def recall(self, query: str = "", **filters: Unpack[Filters]) -> list[Memory]:
         """The best matches as they are now. In a run, use `run.recall`."""
-        return _memories(drive(self._api.send(BLOCKING, search(query, filters))).body["results"])
+        return _memories(drive(self._api.send(BLOCKING, self._search(query, filters))).body["results"])
 
     async def arecall(self, query: str = "", **filters: Unpack[Filters]) -> list[Memory]:
         """As `recall`, awaited."""
-        return _memories((await self._api.send(AWAITING, search(query, filters))).body["results"])
+        return _memories((await self._api.send(AWAITING, self._search(query, filters))).body["results"])
 
     def restore(self) -> Json:
         """This agent's `profile`, its `remembered_routines` and its unfinished `runs`."""
@@ -114,7 +118,12 @@ class ClientMemory:
         """As `restore`, awaited."""
         return (await self._api.send(AWAITING, Request("/profile"))).body
 
+    def _search(self, query: str, filters: Filters) -> Request:
+        return search(query, filters, is_sealed=self._api.keys.current is not None)
+
     async def _remember(self, io: Driver, text: str, details: Details) -> str:
+        if self._api.keys.current:
+            raise refuse_memories("remember")
         request = post("/memories", content(text, details), once=True)
         return str((await self._api.send(io, request)).body["id"])
 
@@ -134,7 +143,8 @@ class _InRun:
         return await self._write(io, "memories", content(text, details) | present(key=named))
 
     async def _recall(self, io: Driver, query: str, key: Key | None, filters: Filters) -> list[Memory]:
-        session, request = self._session, search(query, filters)
+        session = self._session
+        request = search(query, filters, is_sealed=session.seal.key is not None)
 
         async def fetch() -> Any:
             return (await session.ask(io, request))["results"]

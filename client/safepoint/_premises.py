@@ -17,6 +17,8 @@ async def read(declaration: PremiseDeclaration, io: Driver, arguments: Arguments
     session = _context.session_for(function.name)
     session.require_live()
     key = function.key(arguments, declaration.key)
+    if not declaration.has_own_key:
+        key = session.seal.premise_key(key)
     identity = (function.name, *key)
     if refresh or identity not in session.premises:
         body = declaration.description(arguments) | {"key": key, "refresh": refresh}
@@ -24,7 +26,7 @@ async def read(declaration: PremiseDeclaration, io: Driver, arguments: Arguments
         body["value"] = await _checks.read_premise(io, function, arguments)
         body["age_seconds"] = round(now() - began_at, 6)
         recorded = await session.ask(io, session.request("premises", body))
-        session.premises[identity] = recorded["value"]
+        session.premises[identity] = session.open_own(recorded["value"], "premise", *identity)
     if session.premises[identity] is None:
         return None
     return decode(session.premises[identity], function.hint("return"), f"the stored value of {function.name}")

@@ -72,7 +72,7 @@ class _BaseRun:
                 with _context.in_step(session):
                     result = encode(await io.resolve(function()), f"the result of step {key!r}")
                 request = session.request("steps", {"key": key, "result": result})
-                session.steps[key] = (await session.ask(io, request))["result"]
+                session.steps[key] = session.open_own((await session.ask(io, request))["result"], "step", key)
             except BaseException:
                 session.give_back("step", key)
                 raise
@@ -85,17 +85,28 @@ class _BaseRun:
         session = self._session
         session.require_live()
         state, position = encode(state, "the checkpoint"), encode(position, "the checkpoint's position")
-        seq = await self._patcher.save(io, state, present(position=position))
+        fields = present(position=position)
+        if session.seal.key is None:
+            seq = await self._patcher.save(io, state, fields)
+        else:
+            # Two ciphertexts have nothing in common for a patch to leave out.
+            request = session.request("checkpoints", {"state": state, **fields}, once=True)
+            seq = (await session.ask(io, request))["seq"]
         # Replies to concurrent checkpoints can come back in either order.
         if seq > self._checkpoint_seq:
             self._checkpoint_seq, session.state, session.position, self._state = seq, state, position, _UNREAD
 
     async def _briefing(self, io: Driver) -> str:
-        return str((await self._session.ask(io, Request(f"/runs/{self.id}/briefing")))["text"])
+        answer = await self._session.ask(io, Request(f"/runs/{self.id}/briefing"))
+        return self._session.seal.open_briefing(answer["text"])
 
     async def _conversation(self, io: Driver, turns: int) -> list[Any]:
         if type(turns) is not int or turns < 1:
             raise UsageError("turns must be a whole number, 1 or more.")
+        if self._session.seal.key:
+            raise UsageError(
+                "The server cannot cut down a sealed conversation. Use `run.state` and `run.briefing()`."
+            )
         self._session.skips_code = True
         answer = await self._session.ask(io, Request(f"/runs/{self.id}/conversation?turns={turns}"))
         return list(decode(answer["messages"], what="the conversation"))

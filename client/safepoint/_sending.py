@@ -14,12 +14,14 @@ from safepoint._errors import (
     Halt,
     NotApplied,
     SafepointError,
+    SealError,
     Unavailable,
     UsageError,
     error_text,
 )
 from safepoint._outcomes import NOT_SENT, Outcome, withdraw_later
 from safepoint._records import Effect
+from safepoint._secrets import Secrets
 from safepoint._session import Session
 from safepoint._signatures import Arguments
 from safepoint._waiting import Waiter
@@ -34,6 +36,10 @@ _UNSETTLED = object()
 
 class _TooLate(BaseException):
     """Raised in place of the user's function, and never seen by it."""
+
+
+class Failure(Exception):
+    """Stands in for an exception whose text, or whose causes, must not reach a log."""
 
 
 async def perform(
@@ -56,6 +62,8 @@ async def perform(
 async def resend(session: Session, io: Driver, unknown_effects: list[Json]) -> None:
     """Settle unknown effects by sending their stored requests again, under the same idempotency keys."""
     for unknown in unknown_effects:
+        if _needs_secrets(unknown):
+            continue
         declaration = _registry.effects.get(unknown["name"])
         if declaration is None:
             session.halt(Unavailable(f"{unknown['name']} must be sent again, but is not declared here."))
@@ -63,14 +71,37 @@ async def resend(session: Session, io: Driver, unknown_effects: list[Json]) -> N
         await _Sending(session, io, declaration, present(**fields, resend=True), None).settle()
 
 
-async def clear(session: Session, io: Driver, waiter: Waiter, reply: Reply, *, resends: bool = True) -> None:
+def _needs_secrets(unknown: Json) -> bool:
+    """Then only the code can send it again, when it reaches the call."""
+    declaration = _registry.effects.get(unknown["name"])
+    return declaration is not None and bool(declaration.function.secret)
+
+
+async def clear(
+    session: Session,
+    io: Driver,
+    waiter: Waiter,
+    reply: Reply,
+    *,
+    resends: bool = True,
+    parallel: bool = False,
+) -> None:
     """Do what a conflict inside a run asks for, so that the request can be made again."""
-    if resends and reply.body.get("resends"):
-        await resend(session, io, reply.body["resends"])
+    wanted = (reply.body.get("resends") if resends else None) or []
+    if not all(map(_needs_secrets, wanted)):
+        await resend(session, io, wanted)
         return
+    # Beside a parallel effect, another task may be about to make the call.
+    if wanted and not parallel:
+        session.halt(
+            Unavailable(
+                f"{wanted[0]['name']} {wanted[0]['key']} may or may not have happened. It has secret "
+                "arguments, so only the code can send it again, and the code went on without calling it."
+            )
+        )
     try:
         await waiter.clear(reply, session.lease_seconds)
-    except (Busy, Unavailable) as reason:
+    except (Busy, SealError, Unavailable) as reason:
         session.halt(reason)
 
 
@@ -92,6 +123,11 @@ class _Sending:
         # None when no caller is waiting for a result, and the effect is only to be settled.
         self._arguments = arguments
         self._waiter = Waiter(session.api, io, session.key, session.wait_seconds)
+        self._seal = session.seal
+        self._secrets: Secrets | None = None
+        if arguments is not None and declaration.function.secret:
+            secrets = declaration.function.secrets(arguments)
+            self._secrets = session.note_secrets(secrets, (declaration.name, *intent["key"]))
         self._failure: Exception | None = None
         self._spent = False
         self._missed_windows = 0
@@ -100,6 +136,8 @@ class _Sending:
         try:
             while (result := await self._try()) is _UNSETTLED:
                 pass
+        except SealError as error:
+            self._session.halt(error)
         except Halt as halt:
             halt.reason.__cause__ = halt.reason.__cause__ or self._failure
             raise
@@ -114,7 +152,8 @@ class _Sending:
                 return await self._obey(reply.body, posted_at)
         if self._spent and not any(check.get("due") for check in reply.body.get("checks") or ()):
             self._give_up()
-        await clear(session, self._io, self._waiter, reply, resends="resend" not in self._intent)
+        resends, parallel = "resend" not in self._intent, self._declaration.parallel
+        await clear(session, self._io, self._waiter, reply, resends=resends, parallel=parallel)
         return _UNSETTLED
 
     async def _post_intent(self) -> Reply:
@@ -135,9 +174,11 @@ class _Sending:
         if self._arguments is None:
             return None
         if grant["action"] == "skip":
-            return self._declaration.function.result(grant.get("result"))
+            return self._declaration.function.result(
+                self._seal.open_result(grant.get("result"), self._intent)
+            )
         if grant["action"] == "refused":
-            raise NotApplied(grant.get("error") or "")
+            raise NotApplied(self._seal.open_error(grant.get("error") or "", self._intent))
         self._give_up()
 
     async def _send(self, grant: Json, posted_at: float) -> Any:
@@ -145,7 +186,7 @@ class _Sending:
         is_further = bool(grant.get("resend") or self._failure)
         try:
             arguments = self._arguments_for(grant)
-        except DecodeError:
+        except (DecodeError, SealError):
             await Outcome(grant, NOT_SENT).deliver(session, io)
             raise
         if is_further and not session.take("further send", grant["id"]):
@@ -158,24 +199,36 @@ class _Sending:
                 session.give_back("further send", grant["id"])
             return await self._missed_window(grant)
         except Exception as error:
-            return await self._failed(grant, error, is_further=is_further)
+            failure = error
         except BaseException as interruption:
             # Cancelled, or Ctrl-C: do not keep the caller. The server holds back other effects meanwhile.
-            Outcome(grant, {"outcome": "unknown", "error": error_text(interruption)}).deliver_later(session)
+            report = {"outcome": "unknown", "error": session.secrets.error_text(interruption)}
+            self._outcome(grant, report).deliver_later(session)
             raise
-        await self._applied(grant, result)
-        return result
+        else:
+            return await self._applied(grant, result)
+        # Outside the `except`, so that what is raised next does not carry this as its context.
+        return await self._failed(grant, failure, is_further=is_further)
+
+    def _outcome(self, grant: Json, report: Json) -> Outcome:
+        if self._seal.key:
+            report = self._seal.of_effect(self._intent).report(report, self._intent)
+        return Outcome(grant, report)
 
     def _arguments_for(self, grant: Json) -> Arguments:
         """A resend repeats the stored request, whatever the caller says this time."""
-        function = self._declaration.function
-        if self._arguments is not None:
-            try:
-                if not grant.get("resend") or function.store(self._arguments) == grant["request"]:
-                    return self._arguments
-            except EncodeError:
-                pass  # The first call changed its own arguments.
-        return function.restore(grant["request"])
+        function, given = self._declaration.function, self._arguments
+        if given is not None and not grant.get("resend"):
+            return given
+        stored = self._seal.open_request(grant["request"], self._intent)
+        if given is None:
+            return function.restore(stored)
+        try:
+            if function.store(given) == stored:
+                return given
+        except EncodeError:
+            pass  # The first call changed its own arguments.
+        return function.restore(stored) | function.secrets(given)
 
     async def _call(self, grant: Json, arguments: Arguments, posted_at: float) -> Any:
         session, function = self._session, self._declaration.function
@@ -187,8 +240,8 @@ class _Sending:
                 raise _TooLate
             return function.apply(arguments)
 
-        key = list(self._intent["key"])
-        effect = Effect(function.name, key, dict(arguments), grant["idempotency_key"], grant["id"])
+        key, request = list(self._intent["key"]), dict(function.public(arguments))
+        effect = Effect(function.name, key, request, grant["idempotency_key"], grant["id"])
         with _context.inside(_context.Place(session, effect)):
             return await _drivers.call(self._io, call_in_time, is_async=function.is_async)
 
@@ -200,10 +253,13 @@ class _Sending:
             self._session.halt(Unavailable(f"The server answers too slowly for {name} to be sent safely."))
         return _UNSETTLED
 
-    async def _applied(self, grant: Json, result: object) -> None:
+    async def _applied(self, grant: Json, result: object) -> object:
         session, function = self._session, self._declaration.function
-        report = _checks.applied(function.name, result)
-        effect = await Outcome(grant, report).deliver(session, self._io)
+        report = _checks.applied(function.name, result, self._seal)
+        if redacted := _checks.redacted(report, self._secrets):
+            log.warning("The result of %s repeats a secret argument, which is taken out.", function.name)
+            report = redacted
+        effect = await self._outcome(grant, report).deliver(session, self._io)
         try:
             for check in effect.get("checks") or ():
                 await _checks.answer(session.api, self._io, check)
@@ -211,24 +267,31 @@ class _Sending:
             session.halt(
                 Unavailable(f"{function.name} was applied, but what it changed is not read. {error}")
             )
-        if _hints.needs_rebuilding(function.hint("return")):
+        if redacted or _hints.needs_rebuilding(function.hint("return")):
             try:
-                function.result(report.get("result"))
+                replayed = function.result(report.get("result"))
             except DecodeError as error:
-                log.warning("A resumed run will fail at %s. %s", function.name, error)
+                text = self._seal.loggable(error, str(error))
+                log.warning("A resumed run will fail at %s. %s", function.name, text)
+            else:
+                # Or the code would go on with a secret that its replay lacks, and put it in a checkpoint.
+                return replayed if redacted else result
+        return result
 
     async def _failed(self, grant: Json, error: Exception, *, is_further: bool) -> object:
         is_definite = isinstance(error, (NotApplied, *self._declaration.not_applied_on))
-        text = error_text(error)
-        self._failure = error
+        text = self._session.secrets.error_text(error)
+        logged = self._seal.loggable(error, text)
+        is_private = self._seal.key or self._session.secrets or self._declaration.function.secret
+        self._failure = Failure(logged) if is_private else error
         report = {"outcome": "not_applied" if is_definite else "unknown", "error": text}
-        effect = await Outcome(grant, report).deliver(self._session, self._io)
+        effect = await self._outcome(grant, report).deliver(self._session, self._io)
         # A refusal settles only its own attempt: it says nothing about an earlier send.
         if is_definite and effect["state"] == "not_applied":
             if self._arguments is None:
                 return None
-            raise NotApplied(text) from error
-        log.warning("It is not known whether %s %s happened. %s", effect["name"], effect["key"], text)
+            raise NotApplied(text) from (None if is_private else error)
+        log.warning("It is not known whether %s %s happened. %s", effect["name"], effect["key"], logged)
         if is_further:
             if self._declaration.verify is None and effect["state"] != "applied":
                 self._give_up()

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
-from safepoint._api import Api, Json, Reply, Request, post, present, refusal
+from safepoint._api import Json, Reply, Request, post, present, refusal
+from safepoint._connection import Connection
 from safepoint._drivers import BLOCKING, Driver, drive, in_thread
 from safepoint._errors import (
     ApiError,
@@ -15,11 +16,14 @@ from safepoint._errors import (
     Halted,
     LeaseLost,
     SafepointError,
+    SealError,
     Suspended,
     Unavailable,
     UsageError,
 )
 from safepoint._halts import halt_for
+from safepoint._seal import Seal
+from safepoint._secrets import Secrets
 from safepoint._turns import Turns
 
 log = logging.getLogger("safepoint")
@@ -29,7 +33,7 @@ GRACE_SECONDS = 2.0
 
 
 class Session:
-    def __init__(self, api: Api, claimed: Json, wait_seconds: float | None) -> None:
+    def __init__(self, api: Connection, claimed: Json, wait_seconds: float | None) -> None:
         run = claimed["run"]
         self.api = api
         self.wait_seconds = wait_seconds
@@ -45,6 +49,10 @@ class Session:
         self.steps = {step["key"]: step["result"] for step in claimed["steps"]}
         self.premises = {(p["name"], *p["key"]): p["value"] for p in claimed["premises"]}
         self.effect_ids: dict[tuple[str, ...], str] = {}
+        self.seal = Seal(api.keys, api.keys.of_run(run), self.key)
+        # The secret arguments that the code has used since this claim, all together and by effect.
+        self.secrets = Secrets()
+        self.secrets_of: dict[tuple[str, ...], Secrets] = {}
         self.turns = Turns()
         # Whether a resumed run may leave out code that has run before, as it does after reading a checkpoint.
         self.skips_code = False
@@ -59,6 +67,34 @@ class Session:
     @property
     def is_inherited(self) -> bool:
         return self._pid != os.getpid()
+
+    def unseal(self, *, is_undo: bool) -> None:
+        """Open all that replay needs now, so that a fault in any of it shows before an effect is sent."""
+        seal = self.seal
+        self.input = seal.open_input(self.input, is_undo=is_undo)
+        if seal.key is None:
+            return
+        if self.state is not None:
+            self.state = seal.open_own(self.state, "state")
+        if self.position is not None:
+            self.position = seal.open_own(self.position, "position")
+        self.steps = {key: seal.open_own(result, "step", key) for key, result in self.steps.items()}
+        self.premises = {at: seal.open_own(value, "premise", *at) for at, value in self.premises.items()}
+
+    def open_own(self, stored: Any, *place: str) -> Any:
+        if self.seal.key is None:
+            return stored
+        try:
+            return self.seal.open_own(stored, *place)
+        except SealError as error:
+            self.halt(error)
+
+    def note_secrets(self, arguments: Json, effect: tuple[str, ...] = ()) -> Secrets:
+        secrets = Secrets(arguments)
+        with self._changed:
+            self.secrets |= secrets
+            self.secrets_of[effect] = secrets
+        return secrets
 
     def require_live(self) -> None:
         if self.is_inherited:
@@ -110,6 +146,8 @@ class Session:
         return go_back
 
     def request(self, route: str, body: Json, *, once: bool = False) -> Request:
+        if key := self.seal.key:
+            body = self.seal.outgoing(key, route, body)
         return post(f"/runs/{self.id}/{route}", {"epoch": self.epoch, **body}, once=once)
 
     async def send(self, io: Driver, request: Request) -> Reply:
@@ -119,6 +157,8 @@ class Session:
             reply = await self.api.send(io, request)
         except Unavailable as unavailable:
             self.halt(unavailable)
+        if reply.conflict and self.seal.key:
+            self.seal.open_finished(reply.body.get("run"))
         if reason := halt_for(reply):
             self.halt(reason)
         return reply
@@ -131,7 +171,7 @@ class Session:
 
     async def release(self, io: Driver, error: str | None) -> None:
         """Give the lease back if the server is there to take it. Otherwise it lapses by itself."""
-        request = self.request("release", present(error=error), once=True)
+        request = self.request("release", present(error=error and self.secrets.scrub(error)), once=True)
         try:
             await self.api.send(io, request, retry_seconds=0.5, timeout_seconds=GRACE_SECONDS)
         except SafepointError as failure:

@@ -19,7 +19,9 @@ _Parameter = inspect.Parameter
 
 
 class Function:
-    def __init__(self, target: object, name: object = None, *, takes_run: bool = False) -> None:
+    def __init__(
+        self, target: object, name: object = None, *, takes_run: bool = False, secret: object = ()
+    ) -> None:
         if not callable(target):
             raise UsageError(f"Expected a function, not {target!r}. Options are given by keyword.")
         self.target: Callable[..., Any] = target
@@ -36,6 +38,22 @@ class Function:
         self._rest = next((p.name for p in parameters if p.kind is _Parameter.VAR_KEYWORD), None)
         self.parameters = [name for name in self.signature.parameters if name != self._rest]
         self._hints: dict[str, Any] = {}
+        self.secret: frozenset[str] = frozenset()
+        self.secret = frozenset(self._secret_name(name) for name in _options.names("secret", secret))
+
+    def _secret_name(self, name: str) -> str:
+        if "." in name or name == self._rest:
+            raise UsageError(f"secret takes the names of whole arguments of {self.name}, not {name!r}.")
+        self.require("secret", name)
+        return name
+
+    def public(self, arguments: Arguments) -> Arguments:
+        if not self.secret:
+            return arguments
+        return {name: value for name, value in arguments.items() if name not in self.secret}
+
+    def secrets(self, arguments: Arguments) -> Arguments:
+        return {name: arguments[name] for name in self.secret if name in arguments}
 
     def hint(self, name: str) -> Any:
         if name not in self._hints:
@@ -63,18 +81,18 @@ class Function:
         return self.target(*first, *bound.args, **bound.kwargs)
 
     def store(self, arguments: Arguments) -> Any:
-        return encode(arguments, f"the arguments of {self.name}")
+        return encode(self.public(arguments), f"the arguments of {self.name}")
 
     def restore(self, stored: Any) -> Arguments:
         """Stored arguments, rebuilt by the parameters' annotations and checked against today's signature."""
         pairs = [] if stored is None else pairs_of(stored)
         if pairs is None or not all(isinstance(name, str) for name, _ in pairs):
             raise DecodeError(f"The stored arguments of {self.name} are not an object of names and values.")
-        arguments = {name: self._restore_one(name, item) for name, item in pairs}
+        arguments = {name: self._restore_one(name, item) for name, item in pairs if name not in self.secret}
         if not self._rest and (gone := [name for name in arguments if name not in self.parameters]):
             hint = _options.suggestion(gone[0], self.parameters)
             raise DecodeError(f"{self.name} has no parameter {gone[0]!r}, which is stored.{hint}")
-        for name in self.parameters:
+        for name in (name for name in self.parameters if name not in self.secret):
             parameter = self.signature.parameters[name]
             default = () if parameter.kind is _Parameter.VAR_POSITIONAL else parameter.default
             if arguments.setdefault(name, default) is _Parameter.empty:
@@ -102,6 +120,10 @@ class Function:
         return paths
 
     def require(self, option: str, name: str) -> None:
+        if name in self.secret:
+            raise UsageError(
+                f"{option} of {self.name} goes to the server, so it cannot use the secret {name!r}."
+            )
         if name not in self.parameters and not (self._rest and name.isidentifier()):
             hint = _options.suggestion(name, self.parameters)
             raise UsageError(f"{option} names {name!r}, which is not a parameter of {self.name}.{hint}")

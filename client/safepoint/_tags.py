@@ -32,6 +32,8 @@ def untag(stored: Any) -> Any:
         return collect(dict, [(untag(key), untag(item)) for key, item in pairs])
     if (found := members_of(stored)) is not None:
         return collect(found[0], [untag(item) for item in found[1]])
+    if stored[TAG] == "sealed":
+        raise Misfit("it is sealed, and this run is not")
     try:
         return _SCALARS[stored[TAG]](stored)
     except (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError):

@@ -9,10 +9,9 @@ from safepoint._api import present
 from safepoint._declarations import EffectDeclaration
 from safepoint._drivers import AWAITING, BLOCKING, drive
 from safepoint._errors import DecodeError
+from safepoint._lifecycle import UNDO_ENTRY
 from safepoint._records import Effect, Undo
 from safepoint._signatures import Arguments, Function, Template
-
-ENTRY_PREFIX = "safepoint.undo:"
 
 
 class _UndoFunction(Function):
@@ -49,7 +48,7 @@ def declare(original: Function, undo: Undo) -> None:
         await _sending.perform(declaration, AWAITING, {"effect": effect})
 
     target = awaiting if declaration.function.is_async else blocking
-    entry = _UndoFunction(target, ENTRY_PREFIX + original.name, original, takes_run=True)
+    entry = _UndoFunction(target, UNDO_ENTRY + original.name, original, takes_run=True)
     _registry.effects[declaration.name] = declaration
     _registry.agents[entry.name] = AgentDeclaration(function=entry)
 

@@ -3,7 +3,8 @@
 import logging
 
 from safepoint import _checks, _registry
-from safepoint._api import Api, Reply, refusal
+from safepoint._api import Reply, refusal
+from safepoint._connection import Connection
 from safepoint._drivers import Driver, now
 from safepoint._errors import Busy
 
@@ -24,7 +25,7 @@ _QUIET_SECONDS = 0.3
 class Waiter:
     """The patience of one claim, intent or completion."""
 
-    def __init__(self, api: Api, io: Driver, key: str, wait_seconds: float | None) -> None:
+    def __init__(self, api: Connection, io: Driver, key: str, wait_seconds: float | None) -> None:
         self._api = api
         self._io = io
         self._key = key

@@ -8,7 +8,7 @@ from safepoint import _context, _options, _sending
 from safepoint._api import Json, present
 from safepoint._decoding import decode
 from safepoint._drivers import Driver
-from safepoint._errors import UsageError
+from safepoint._errors import SealError, UsageError
 from safepoint._options import Key
 from safepoint._session import Session
 from safepoint._waiting import Waiter
@@ -66,7 +66,15 @@ async def _wait(session: Session, io: Driver, what: str, key: Key | None, body: 
             request = session.request("waits", body | {"key": key})
             while (reply := await session.send(io, request)).conflict:
                 await _sending.clear(session, io, waiter, reply)
-            return reply.body
+            return _opened(session, reply.body)
     except BaseException:
         session.give_back(what, key)
         raise
+
+
+def _opened(session: Session, wait: Json) -> Json:
+    place = ("signal", wait["signal"]) if wait["kind"] == "signal" else ("answer", wait["key"])
+    try:
+        return wait | {"value": session.seal.open(wait["value"], *place)}
+    except SealError as error:
+        session.halt(error)

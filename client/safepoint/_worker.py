@@ -3,24 +3,26 @@
 import asyncio
 import logging
 import threading
+import traceback
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from safepoint import _checks, _drivers, _registry
+from safepoint import _checks, _drivers, _outcomes, _registry
 from safepoint._api import Json, Request
 from safepoint._client import Client
 from safepoint._display import plain
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive, in_thread
-from safepoint._errors import Halted, Held, SafepointError, Unavailable, error_text
+from safepoint._errors import Halted, Held, SafepointError, SealError, Unavailable, error_text
 from safepoint._handing import Handover
 
 log = logging.getLogger("safepoint")
 
 _MAX_CHECKS_AT_ONCE = 16
 _MAX_PAGES = 10
+_MAX_LOCKED = 100_000
 # Keeps the request line within what servers and proxies accept.
 _NAMES_PER_REQUEST = 15
 
@@ -88,6 +90,8 @@ class Worker:
         self._checks = Lane(_MAX_CHECKS_AT_ONCE, loop, wake, once=once)
         self._runs = Lane(concurrency, loop, wake, once=once)
         self._away: set[Client] = set()
+        # Runs and checks for which this process has no key. A worker that has one may take them.
+        self._locked: set[str] = set()
         self._checked: set[tuple[Client, str]] = set()
         self._has_held = self._has_failed = self.stopping = False
 
@@ -107,6 +111,7 @@ class Worker:
         """Start what is due. Raise ApiError if the server refuses this worker."""
         for client, entries in self._entries.items():
             try:
+                drive(_outcomes.deliver_spooled(client._api, BLOCKING))
                 self._start_checks(client)
                 self._start_runs(client, entries)
             except Unavailable as unavailable:
@@ -126,7 +131,7 @@ class Worker:
             if answerer := _checks.answerer(check):
                 if self._once:
                     self._checked.add((client, check["run_id"]))
-                job = partial(_answer, client, check)
+                job = partial(self._answer, client, check)
                 self._checks.start(check["id"], job, is_async=_drivers.is_async(answerer))
 
     def _start_runs(self, client: Client, entries: list[str]) -> None:
@@ -148,18 +153,38 @@ class Worker:
         log.info("Resuming run %r with %s.", run["key"], run["entry"])
         try:
             await _registry.agents[run["entry"]].restart(io, client, run["key"])
+        except SealError as error:
+            self._lock_out(run["id"], error)
         except Halted as halted:
             log.warning("%s", plain(halted))
             if isinstance(halted, Held):
                 self._has_held = True
             elif isinstance(halted, Unavailable):
                 self._has_failed = True
-        except BaseException:
+        except BaseException as error:
             # Even sys.exit() in one run must not end the others, nor the loop that they share.
-            log.exception("Run %r failed, and was released.", run["key"])
+            log_failure(client, run["key"], error)
             self._has_failed = True
         else:
             log.info("Run %r is completed.", run["key"])
+
+    async def _answer(self, client: Client, check: Json, io: Driver) -> None:
+        try:
+            if await _checks.answer(client._api, io, check) is None:
+                log.info("Checked %s %s.", check["name"], check["key"])
+        except SealError as error:
+            self._lock_out(check["id"], error)
+        except (SafepointError, SystemExit) as error:
+            log.warning(
+                "The check of %s %s was not answered. %s", check["name"], check["key"], error_text(error)
+            )
+
+    def _lock_out(self, job_id: str, error: SealError) -> None:
+        log.error("%s", plain(error))
+        if len(self._locked) >= _MAX_LOCKED:
+            self._locked.clear()
+        self._locked.add(job_id)
+        self._has_failed = True
 
     def _due(
         self, client: Client, lane: Lane, path: str, filters: Json, by: str, names: list[str]
@@ -173,14 +198,17 @@ class Worker:
                     break
                 request = Request(f"{path}?{query}")
                 page = drive(client._api.send(BLOCKING, request, retry_seconds=5 if self._once else 0.1)).body
-                yield from (item for item in page["results"] if not (lane.is_full or self.stopping))
+                usable = (item for item in page["results"] if item["id"] not in self._locked)
+                yield from (item for item in usable if not (lane.is_full or self.stopping))
                 # Only the query: behind a proxy the server may not know its own address.
                 query = urlsplit(page["next"] or "").query
 
 
-async def _answer(client: Client, check: Json, io: Driver) -> None:
-    try:
-        if await _checks.answer(client._api, io, check) is None:
-            log.info("Checked %s %s.", check["name"], check["key"])
-    except (SafepointError, SystemExit) as error:
-        log.warning("The check of %s %s was not answered. %s", check["name"], check["key"], error_text(error))
+def log_failure(client: Client, run: str, error: BaseException) -> None:
+    """Where payloads are private, leave out the error's text. The run has it, sealed or without secrets."""
+    if client._api.keys.keys or any(effect.function.secret for effect in list(_registry.effects.values())):
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        name = type(error).__name__
+        log.error("Run %r failed, and was released. `safepoint show` has the error.\n%s%s", run, frames, name)
+    else:
+        log.error("Run %r failed, and was released.", run, exc_info=error)

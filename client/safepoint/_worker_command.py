@@ -21,9 +21,9 @@ from safepoint._display import plain
 from safepoint._drivers import in_thread, now
 from safepoint._errors import ApiError, Halted, SafepointError, UsageError, error_text
 from safepoint._handing import Handover
+from safepoint._lifecycle import UNDO_ENTRY
 from safepoint._session import GRACE_SECONDS
-from safepoint._undo import ENTRY_PREFIX
-from safepoint._worker import Worker
+from safepoint._worker import Worker, log_failure
 
 log = logging.getLogger("safepoint")
 
@@ -125,10 +125,11 @@ def _place(error: Exception) -> str:
 
 def _entries_by_client() -> dict[Client, list[str]]:
     entries: dict[Client, list[str]] = {}
-    undos = [name for name in _registry.agents if name.startswith(ENTRY_PREFIX)]
+    undos = [name for name in _registry.agents if name.startswith(UNDO_ENTRY)]
     for name, agent in _registry.agents.items():
         if name not in undos:
-            entries.setdefault(agent.client or default_client(), list(undos)).append(name)
+            names = entries.setdefault(agent.client or default_client(), list(undos))
+            names += [] if agent.function.secret else [name]
     return entries or {default_client(): undos}
 
 
@@ -155,7 +156,7 @@ def _carry_on(clients: list[Client], run: str) -> int:
                 continue
             if isinstance(error, SafepointError):
                 raise
-            log.exception("Run %r failed, and was released.", run)
+            log_failure(client, run, error)
             return 1
         break
     log.info("Run %r is completed.", run)

@@ -1,11 +1,13 @@
 """What callers may send. Each class's fields are the keywords of the service that it feeds."""
 
+import re
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
+from core import sealed
 from core.api.fields import KEY_CHARS, Choice, Count, Flag, Id, Json, Key, Name, Seconds, Strict, Text
 from core.api.pages import PageQuery
 from effects.checks import CheckSpec
@@ -15,6 +17,7 @@ from runs.words import Code, Status
 
 LABELS = 50
 NAMES = 1000
+SEAL_KEYS = 20
 ERROR_CHARS = 100_000
 SETTLED = [EffectState.APPLIED.value, EffectState.NOT_APPLIED.value]
 OUTCOMES = [*SETTLED, EffectState.UNKNOWN.value]
@@ -54,6 +57,17 @@ class Parameters(serializers.Field[Any, Any, Any, Any]):
         return {name(k): value(str(v) if type(v) is int else v) for k, v in data.items()}
 
 
+@extend_schema_field({"type": "string", "pattern": f"^({sealed.KEY_ID}|{sealed.NO_KEY})$"})
+class SealKeyId(Text):
+    def to_internal_value(self, data: Any) -> str:
+        text = super().to_internal_value(data)
+        if text != sealed.NO_KEY and not re.fullmatch(sealed.KEY_ID, text):
+            raise ValidationError(
+                "Must be a key's id, of 8 hexadecimal digits, or `none`. Never send the key."
+            )
+        return text
+
+
 class PolicyInput(Strict):
     lease_seconds = Seconds(required=False)
     max_idle_seconds = Seconds(required=False)
@@ -88,6 +102,12 @@ class _RunInput(Strict):
     policy = PolicyInput(required=False)
     entry = Name(300, required=False, help_text="The function that a worker calls to restart the run.")
     parent_id = Id(required=False, help_text="The run that this one is a part of.")
+    seal_keys = serializers.ListField(
+        child=SealKeyId(),
+        required=False,
+        max_length=SEAL_KEYS,
+        help_text="The ids of the client's seal keys. A new run takes the first. `none` is no seal.",
+    )
 
 
 class StartInput(_RunInput):

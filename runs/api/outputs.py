@@ -62,6 +62,7 @@ class RunSerializer(s.Serializer[Any]):
     parent_id = s.UUIDField(allow_null=True)
     entry = Text()
     version = Text()
+    seal = Text(help_text="The id of the key that its payloads are sealed with, if any.")
     profile_versions = s.ListField(child=s.IntegerField())
     holder = Text()
     labels = Labels()

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from core import sealed
 from core.text import printable
 
 MASK = "••••••"
@@ -38,6 +39,7 @@ class Veil:
     hid: bool = False
 
     def text(self, text: str, limit: int = 2000) -> str:
+        text = sealed.hidden(text)
         if self.lifted:
             return printable(text, limit)
         head = masked = text[: limit + _LOOKAHEAD_CHARS]

@@ -9,6 +9,7 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from core import sealed
 from core.api.fields import TEXT_CHARS
 from core.models import Membership, Role
 from core.text import spoken
@@ -45,7 +46,7 @@ def whole(text: str, veil: Veil) -> str:
 @register.filter
 def ending(error: str, veil: Veil) -> str:
     """A traceback names its cause last."""
-    text = veil.text(error[-20 * ERROR_CHARS :], 40 * ERROR_CHARS).rstrip()
+    text = veil.text(sealed.hidden(error)[-20 * ERROR_CHARS :], 40 * ERROR_CHARS).rstrip()
     return text if len(text) <= ERROR_CHARS else f"…{text[-ERROR_CHARS:]}"
 
 

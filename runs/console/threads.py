@@ -9,6 +9,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
+from core import sealed
 from core.errors import Conflict, NotFound
 from core.models import Role
 from core.payloads import TAG, Payload
@@ -101,6 +102,8 @@ def _state(checkpoint: ThreadCheckpoint, veil: Veil) -> dict[str, Any]:
 
 
 def _table(name: str, format: str, data: bytes | memoryview, veil: Veil) -> values.Table:
+    if format == "sealed":
+        return values.Table([values.Row(veil.text(name or "value", 200), sealed.SHOWN)])
     note = f"{len(data):,} bytes in the format {format}, which the API gives and this page does not show."
     if format == READABLE and len(data) <= PARSED_BYTES:
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import Any
 
+from core import sealed
 from core.payloads import TAG, Payload, spelled
 from effects.divergence import WHOLE, Missing
 from runs.console.masking import MASK, Veil
@@ -33,6 +34,8 @@ class Table:
 def fields(payload: Payload | None, veil: Veil, limit: int = ROWS) -> Table | None:
     if payload is None or payload.raw in (b"null", b"{}"):
         return None
+    if sealed.holds_sealed(payload):
+        return Table([Row("value", sealed.SHOWN)])
     if len(payload.raw) > PARSED_BYTES:
         start = payload.raw[: 8 * CELL_CHARS].decode(errors="ignore")
         return Table([Row("Start of the value", veil.text(start, CELL_CHARS))], is_cut=True)
@@ -79,6 +82,8 @@ def _pieces(value: Any, veil: Veil) -> Iterator[str]:
             yield spelled(veil.text(value, CELL_CHARS))
         case {"$safepoint": "decimal" | "uuid" | "date" | "datetime" | "float", "value": str(text)}:
             yield veil.text(text, CELL_CHARS)
+        case {"$safepoint": "sealed"}:
+            yield sealed.SHOWN
         case dict():
             yield "{"
             for place, (key, item) in enumerate(value.items()):

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from core import sealed
 from core.text import counted, printable, spoken
 from effects.rules import Move
 from effects.words import CheckBy, CheckKind
@@ -39,7 +40,7 @@ def _judge_limits(run: RunFacts, now: datetime, verdict: Verdict) -> None:
         verdict.turning_points.append(run.lease_ends_at)
     elif run.barren_claims >= run.policy.max_resumes:
         message = f"The run was started {counted(run.barren_claims, 'time')} in a row and made no progress."
-        if cause := run.last_error.strip().rpartition("\n")[2]:
+        if cause := sealed.hidden(run.last_error).strip().rpartition("\n")[2]:
             message += f" Its last error was “{printable(cause, 300)}”"
         verdict.causes.append(Cause(Code.CRASH_LOOP, message, str(run.epoch)))
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
+from core import sealed
 from core.errors import Invalid
 from core.payloads import Payload
 from runs import checkpoints, transcripts
@@ -19,6 +20,8 @@ class Restored:
 def restore(run: Run, turns: int) -> Restored:
     """The system messages, the briefing and the last turns. Empty if nothing has been said yet."""
     saved = checkpoints.at(run)
+    if saved and sealed.holds_sealed(saved.state):
+        raise Invalid("state", "The run's checkpoint is sealed, so the server cannot read its messages.")
     state = saved.state.load() if saved else None
     transcript = next(transcripts.found_in(state), None)
     if transcript is None:

@@ -1,5 +1,6 @@
 """A run's status.md: its hand-off, then what Safepoint knows and the agent could not have written down."""
 
+from core import sealed
 from runs import briefing, checkpoints
 from runs.handoffs.writing import bullets, is_plain, state_blocks
 from runs.models import Run
@@ -17,10 +18,12 @@ def status_md(run: Run) -> str:
     blocks = [f"# {named if is_plain(named) else 'Status of a run'}", bullets(facts)]
     if run.open_findings:
         blocks += ["## Needs attention", bullets(f"{f.code}: {f.message}" for f in run.open_findings)]
-    if saved:
+    if saved and sealed.holds_sealed(saved.state):
+        blocks += ["## State", "It is sealed. Only a client with the key can read it."]
+    elif saved:
         blocks += state_blocks(saved.state.load())
     blocks.append("## Effects, and what people said")
     told = {title: lines for title, lines in briefing.sections_of(run).items() if lines}
     for title, lines in told.items():
-        blocks += [f"### {title}", bullets(lines)]
+        blocks += [f"### {title}", bullets(map(sealed.hidden, lines))]
     return "\n\n".join(blocks if told else [*blocks, "Nothing is recorded."]) + "\n"

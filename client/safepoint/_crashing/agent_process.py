@@ -40,6 +40,8 @@ class Journal:
 
 def live(agent: Callable[[], Any], target: Target, journal: Journal, tap: "Tap") -> None:
     os.environ.update(SAFEPOINT_URL=target.url, SAFEPOINT_TOKEN=target.agent_token)
+    # What a trial leaves undelivered is for a server that will be gone.
+    os.environ["SAFEPOINT_SPOOL_DIR"] = "off"
     # Every client, even one that was made at import with another address, talks to the test's server.
     Transport.exchange = staticmethod(tap.exchange)  # type: ignore[assignment]
     try:

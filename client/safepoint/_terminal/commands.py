@@ -8,12 +8,13 @@ from itertools import islice
 from urllib.parse import urlencode, urlsplit
 
 from safepoint import _runs_api
-from safepoint._api import Api, Json, Request, post
+from safepoint._api import Json, Request, post
 from safepoint._client import Client
+from safepoint._connection import Connection
 from safepoint._display import as_json, plain
 from safepoint._drivers import BLOCKING, drive
 from safepoint._errors import ApiError, SafepointError, UsageError
-from safepoint._terminal import views
+from safepoint._terminal import sealing, views
 from safepoint._terminal.options import WITHOUT_EVIDENCE, parser_for
 
 _RETRY_SECONDS = 3
@@ -52,7 +53,7 @@ def main(command: str, argv: list[str]) -> int:
 
 
 class _Command:
-    def __init__(self, api: Api, name: str, wants_json: bool) -> None:
+    def __init__(self, api: Connection, name: str, wants_json: bool) -> None:
         self._api = api
         self._name = name
         self._wants_json = wants_json
@@ -60,7 +61,8 @@ class _Command:
     def carry_out(self, fields: Json, must_confirm: bool) -> int:
         if self._name in ("runs", "escalations"):
             return self._list(fields.pop("limit"), fields)
-        run_id = drive(_runs_api.find(self._api, BLOCKING, fields.pop("run")))["id"]
+        run = drive(_runs_api.find(self._api, BLOCKING, fields.pop("run")))
+        run_id, keys = run["id"], self._api.keys
         if self._name == "show":
             whole = self._whole(run_id, history="history" in fields)
             print(as_json(whole) if self._wants_json else views.run(whole))
@@ -69,6 +71,8 @@ class _Command:
         if self._name == "answer":
             text = fields.pop("text")
             fields["answer"] = fields.pop("value", [text])[0]
+        if fields.keys() & {"value", "answer", "result"} and (run.get("seal") or keys.keys):
+            fields = sealing.sealed(fields, keys, self._whole(run_id), subject)
         if must_confirm:
             shown = self._whole(run_id)
             print(views.run(shown), end="\n\n")
@@ -102,9 +106,8 @@ class _Command:
         # The token is read first, so it never stands for facts that are newer than those shown.
         run = self._get(f"/runs/{run_id}")
         parts = ["effects", "premises", "waits", *(["events"] if history else [])]
-        return run | {
-            part: list(self._rows(f"/runs/{run_id}/{part}", {"limit": _PAGE_ROWS})) for part in parts
-        }
+        listed = {part: list(self._rows(f"/runs/{run_id}/{part}", {"limit": _PAGE_ROWS})) for part in parts}
+        return dict(sealing.opened(run | listed, self._api.keys))
 
     def _effect_path(self, run_id: str, name: str) -> str:
         effects = self._rows(f"/runs/{run_id}/effects", {"limit": _PAGE_ROWS})

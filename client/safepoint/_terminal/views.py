@@ -8,6 +8,7 @@ from typing import Any
 from safepoint._api import Json
 from safepoint._display import plain, table
 from safepoint._errors import shorten
+from safepoint._terminal.sealing import HIDDEN
 
 _CELL_CHARACTERS = 60
 _VALUE_CHARACTERS = 300
@@ -47,6 +48,7 @@ def _heading(run: Json) -> list[Row]:
         "Status": run["status"],
         "Agent": run["agent"],
         "Id": run["id"],
+        "Seal key": run.get("seal"),
         "Parent": run["parent_id"],
         "Started": _when(run["created_at"]),
         "Finished": _when(run["finished_at"]),
@@ -104,6 +106,8 @@ def _details(**fields: object) -> list[Row]:
 
 
 def _value(value: Any, *, whole: bool = False) -> str:
+    if value is HIDDEN:
+        return HIDDEN
     text = "" if value is None else json.dumps(value, ensure_ascii=False)
     if whole or len(text) <= _VALUE_CHARACTERS:
         return text

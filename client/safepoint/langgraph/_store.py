@@ -1,7 +1,9 @@
 """A saver's requests, written once for both colours."""
 
 import base64
+import json
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -18,11 +20,12 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from safepoint import _context
-from safepoint._api import Json, Reply, Request, post, present, refusal
+from safepoint._api import Json, Reply, Request, json_bytes, post, present, refusal
 from safepoint._client import Client, default_client
 from safepoint._drivers import Driver
-from safepoint._errors import Unavailable, UsageError
+from safepoint._errors import SealError, Unavailable, UsageError
 from safepoint._halts import halt_for
+from safepoint._seal import Seal
 
 # Names no checkpoint, so a graph that is sent to it starts from nothing.
 NO_CHECKPOINT = "00000000-0000-0000-0000-000000000000"
@@ -40,14 +43,17 @@ class Store:
         if found is None:
             return None
         outline = found["outline"]
-        checkpoint = self._load(found["body"])
-        checkpoint["channel_values"] = {name: self._load(blob) for name, blob in found["values"].items()}
+        load = partial(self._load, outline["thread"])
+        checkpoint = load(found["body"], "checkpoint", outline["checkpoint"])
+        checkpoint["channel_values"] = {
+            name: load(blob, "channel", name) for name, blob in found["values"].items()
+        }
         return CheckpointTuple(
             _config(outline, outline["checkpoint"]),
             checkpoint,
-            self._load(outline["metadata"]),
+            self._metadata(outline),
             _config(outline, outline["parent"]) if outline["parent"] else None,
-            [(write["task"], write["channel"], self._load(write["value"])) for write in found["writes"]],
+            [self._write(outline["thread"], write) for write in found["writes"]],
         )
 
     async def search(
@@ -68,7 +74,7 @@ class Store:
         while request and (limit is None or limit > 0):
             page = await self._ask(request)
             for outline in page["results"]:
-                metadata = self._load(outline["metadata"]) if wanted else {}
+                metadata = self._metadata(outline) if wanted else {}
                 if any(metadata.get(name) != value for name, value in (wanted or {}).items()):
                     continue
                 if saved := await self.get(_config(outline, outline["checkpoint"])):
@@ -80,12 +86,12 @@ class Store:
     async def history(self, config: RunnableConfig, names: Sequence[str]) -> dict[str, DeltaChannelHistory]:
         histories = {name: DeltaChannelHistory(writes=[]) for name in names}
         if histories:
-            found = await self._ask(_get("history", _place(config) | {"channel": list(names)}))
+            place = _place(config)
+            found = await self._ask(_get("history", place | {"channel": list(names)}))
             for name, seed in found["values"].items():
-                histories[name]["seed"] = self._load(seed)
+                histories[name]["seed"] = self._load(place["thread"], seed, "channel", name)
             for write in found["writes"]:
-                name = write["channel"]
-                histories[name]["writes"].append((write["task"], name, self._load(write["value"])))
+                histories[write["channel"]]["writes"].append(self._write(place["thread"], write))
         return histories
 
     async def put(
@@ -97,15 +103,17 @@ class Store:
     ) -> RunnableConfig:
         place = _place(config)
         parent = place.pop("checkpoint", None)
+        dump = partial(self._dump, place["thread"])
         values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
         metadata = get_serializable_checkpoint_metadata(config, metadata)
         deltas = metadata.get("counters_since_delta_snapshot") or ()
+        frame = {name: part for name, part in checkpoint.items() if name != "channel_values"}
         body = place | present(
             checkpoint=checkpoint["id"],
             parent=None if parent == NO_CHECKPOINT else parent,
             invocation=str(metadata.get("run_id") or "") or None,
-            body=self._dump({name: part for name, part in checkpoint.items() if name != "channel_values"}),
-            metadata=self._dump(metadata),
+            body=dump(frame, "checkpoint", checkpoint["id"]),
+            metadata=dump(metadata, "metadata", checkpoint["id"]),
             deltas=[name for name in deltas if name in versions and name not in values],
         )
 
@@ -117,7 +125,7 @@ class Store:
                     channel := {"name": name, "version": str(versions.get(name, checkpoint["id"]))}
                 )
                 if whole or name in new_versions or name not in versions:
-                    channel["value"] = self._dump(value)
+                    channel["value"] = dump(value, "channel", name)
             return _post("save", body | {"channels": channels})
 
         reply = await self._send(request(whole=False))
@@ -130,14 +138,21 @@ class Store:
     async def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> None:
+        place = _place(config)
         rows = [
-            {"index": WRITES_IDX_MAP.get(channel, index), "channel": channel, "value": self._dump(value)}
+            {
+                "index": WRITES_IDX_MAP.get(channel, index),
+                "channel": channel,
+                "value": self._dump(place["thread"], value, "write", task_id, channel),
+            }
             for index, (channel, value) in enumerate(writes)
         ]
-        body = _place(config) | {"task": task_id, "task_path": task_path, "writes": rows}
+        body = place | {"task": task_id, "task_path": task_path, "writes": rows}
         await self._ask(_post("writes", body))
 
     async def copy(self, source: str, target: str) -> None:
+        if self._seal(str(source)).key:
+            raise UsageError("A sealed thread cannot be copied: its values open only under its own id.")
         await self._ask(_post("copy", {"thread": str(source), "to": str(target)}, once=True))
 
     async def prune(self, thread_ids: Sequence[str], strategy: str) -> None:
@@ -169,12 +184,41 @@ class Store:
             session.halt(reason)
         return reply
 
-    def _dump(self, value: Any) -> Any:
-        kind, data = self._serde.dumps_typed(value)
-        return {"format": kind, "data": base64.b64encode(data).decode()}
+    def _seal(self, thread: str) -> Seal:
+        """A thread outlives runs, so it is written under the newest key. A sealed run's is always sealed."""
+        session = _context.here().session
+        if session and (session.seal.key or not self._client):
+            return Seal(session.api.keys, session.api.keys.current or session.seal.key, thread)
+        keys = (self._client or default_client())._api.keys
+        return Seal(keys, keys.current, thread)
 
-    def _load(self, blob: Json) -> Any:
+    def _dump(self, thread: str, value: Any, *place: str) -> Json:
+        kind, data = self._serde.dumps_typed(value)
+        blob = {"format": kind, "data": base64.b64encode(data).decode()}
+        seal = self._seal(thread)
+        if seal.key is None:
+            return blob
+        return {"format": "sealed", "data": base64.b64encode(json_bytes(seal.close(blob, *place))).decode()}
+
+    def _load(self, thread: str, blob: Json, *place: str) -> Any:
+        seal = self._seal(thread)
+        try:
+            if blob["format"] == "sealed":
+                blob = seal.open(json.loads(base64.b64decode(blob["data"])), *place)
+            else:
+                seal.keys.require_plain(f"Thread {thread!r}")
+        except SealError as error:
+            if session := _context.here().session:
+                session.halt(error)
+            raise
         return self._serde.loads_typed((blob["format"], base64.b64decode(blob["data"])))
+
+    def _metadata(self, outline: Json) -> Any:
+        return self._load(outline["thread"], outline["metadata"], "metadata", outline["checkpoint"])
+
+    def _write(self, thread: str, write: Json) -> tuple[str, str, Any]:
+        task, channel = write["task"], write["channel"]
+        return task, channel, self._load(thread, write["value"], "write", task, channel)
 
 
 def _get(route: str, query: Json) -> Request:
