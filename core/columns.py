@@ -17,7 +17,7 @@ else:
     class _Field(models.Field, Generic[T]): ...
 
 
-class _BytesColumn(_Field[T]):
+class BytesColumn(_Field[T]):
     def encode(self, value: Any) -> bytes:
         raise NotImplementedError
 
@@ -34,7 +34,7 @@ class _BytesColumn(_Field[T]):
         return None if value is None else self.decode(bytes(value))
 
 
-class PayloadColumn(_BytesColumn[T]):
+class PayloadColumn(BytesColumn[T]):
     """JSON exactly as it was sent. NULL means that there is none, or that it was erased."""
 
     empty_strings_allowed = False
@@ -46,7 +46,7 @@ class PayloadColumn(_BytesColumn[T]):
         return Payload(raw)
 
 
-class TextColumn(_BytesColumn[T]):
+class TextColumn(BytesColumn[T]):
     """Any Python string. Pass it through core.text.printable before showing it."""
 
     def encode(self, value: str) -> bytes:
@@ -56,7 +56,7 @@ class TextColumn(_BytesColumn[T]):
         return raw.decode("utf-8", "surrogatepass")
 
 
-class DataColumn(_BytesColumn[T]):
+class DataColumn(BytesColumn[T]):
     """Small lists and objects that the server itself reads, such as keys and field names."""
 
     empty_strings_allowed = False

@@ -53,6 +53,8 @@ def encode(data: Any) -> bytes:
 def canonical(value: Any) -> str:
     """One spelling for a loaded value: neither the order of keys and sets nor 40 against 40.0 matters."""
     match value:
+        case {"$safepoint": "sealed", "digest": str(digest)}:
+            return f"sealed({digest})"
         case {"$safepoint": "set" | "frozenset", "value": list(members)} if len(value) == 2:
             return "set(" + ",".join(sorted(map(canonical, members))) + ")"
         case {"$safepoint": "dict", "value": list(pairs)} if len(value) == 2:

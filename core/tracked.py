@@ -1,7 +1,10 @@
 from collections.abc import Collection
+from functools import cache
 from typing import Any, Self
 
 from django.db import models
+
+from core.sql import writes
 
 _ABSENT = object()
 
@@ -26,10 +29,18 @@ class Tracked(models.Model):
         return row
 
     def save_changes(self) -> None:
-        if self._state.adding:
+        now = self.__dict__
+        if not self._state.adding:
+            stored = self._stored
+            if names := [n for n in _names(type(self)) if now.get(n, _ABSENT) != stored.get(n, _ABSENT)]:
+                writes.update(self, names)
+        elif self._meta.auto_field:
             self.save(force_insert=True)
         else:
-            names = (field.attname for field in self._meta.concrete_fields)
-            now = self.__dict__
-            self.save(update_fields=[n for n in names if now.get(n, _ABSENT) != self._stored.get(n, _ABSENT)])
-        self._stored = dict(self.__dict__)
+            writes.insert(self)
+        self._stored = {**now, "_stored": None}
+
+
+@cache
+def _names(model: type[Tracked]) -> list[str]:
+    return [field.attname for field in model._meta.concrete_fields]

@@ -9,6 +9,8 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from core.errors import Conflict
+from core.sql import writes
+from core.sql.running import ON_POSTGRESQL, execute
 
 
 @contextmanager
@@ -28,10 +30,14 @@ def write_transaction() -> Iterator[None]:
 
 def lock_name(name: str) -> None:
     """Hold `name` until the transaction ends. SQLite has one writer, which holds every name."""
-    if connection.vendor == "postgresql":
-        digest = hashlib.sha256(name.encode("utf-8", "surrogatepass")).digest()
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [int.from_bytes(digest[:8], signed=True)])
+    if writes.open_batch() is not None:
+        raise writes.Detour
+    if ON_POSTGRESQL:
+        execute("SELECT pg_advisory_xact_lock($1::bigint)", [lock_number(name)])
+
+
+def lock_number(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode("utf-8", "surrogatepass")).digest()[:8], signed=True)
 
 
 @contextmanager

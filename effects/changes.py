@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db.models import Max, Min, Q, QuerySet
 
+from core.sql.queries import Query
 from core.text import fingerprint
 from core.transactions import lock_name
 from effects.models import Change, Effect, Premise, Share
@@ -45,7 +46,8 @@ def append(
 
 
 def last_number(digest: str) -> int:
-    return Change.objects.filter(resource_digest=digest).aggregate(last=Max("number"))["last"] or 0
+    last = _last(digest)
+    return last[0].number if last else 0
 
 
 def shown_by_reading(digest: str, run_id: UUID, read_at: datetime) -> int:
@@ -64,11 +66,7 @@ def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Chan
     watching = [premise for premise in premises if premise.resource_digest]
     if not watching:
         return {}
-    digests = {premise.resource_digest for premise in watching}
-    newer = Q(resource_digest__in=digests, number__gt=min(premise.accepted_change for premise in watching))
-    own = Q(effect__run_id=run_id) | Q(effect__in=Share.objects.filter(run_id=run_id).values("effect"))
-    counted = Q(effect=None) | ~(own | Q(effect__state=EffectState.NOT_APPLIED))
-    rows = list(Change.objects.filter(newer, counted).order_by("number"))
+    rows = _by_others(run_id, min(premise.accepted_change for premise in watching))
     return {
         p.id: [
             row for row in rows if row.resource_digest == p.resource_digest and row.number > p.accepted_change
@@ -79,3 +77,16 @@ def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Chan
 
 def readers(project_id: UUID, resource: str) -> QuerySet[Premise]:
     return Premise.objects.filter(resource_digest=resource_digest(project_id, resource))
+
+
+@Query
+def _last(digest: str) -> QuerySet[Change]:
+    return Change.objects.filter(resource_digest=digest).only("number").order_by("-number")[:1]
+
+
+@Query
+def _by_others(run_id: UUID, after: int) -> QuerySet[Change]:
+    watched = Premise.objects.filter(run_id=run_id).values("resource_digest")
+    own = Q(effect__run_id=run_id) | Q(effect__in=Share.objects.filter(run_id=run_id).values("effect"))
+    counted = Q(effect=None) | ~(own | Q(effect__state=EffectState.NOT_APPLIED))
+    return Change.objects.filter(counted, resource_digest__in=watched, number__gt=after).order_by("number")

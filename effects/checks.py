@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from core.sql.queries import Query
 from effects.models import Check
 from effects.models.checkable import Checkable
 from effects.words import CheckBy, CheckKind, CheckOutcome
@@ -42,9 +43,11 @@ class Want:
     void_before: datetime | None = None
 
 
-def sync(run_id: UUID, agent_id: int, wants: Iterable[Want], now: datetime) -> list[Check]:
-    """Open, move and withdraw rows. Return the open ones."""
-    unwanted = {check.subject_id: check for check in open_checks(run_id)}
+def sync(
+    run_id: UUID, agent_id: int, rows: Iterable[Check], wants: Iterable[Want], now: datetime
+) -> list[Check]:
+    """Move and withdraw the open rows, and open new ones. Return those that are then open."""
+    unwanted = {check.subject_id: check for check in rows}
     current = []
     for want in wants:
         check = unwanted.pop(want.subject_id, None)
@@ -63,6 +66,7 @@ def sync(run_id: UUID, agent_id: int, wants: Iterable[Want], now: datetime) -> l
     return current
 
 
+@Query
 def open_checks(run_id: UUID) -> QuerySet[Check]:
     return Check.objects.filter(run_id=run_id, closed_at=None)
 

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from core.payloads import NULL, Payload
+from core.sql.queries import Query
 from effects import rules
 from effects.checks import CheckSpec
 from effects.models import Attempt, Effect
@@ -52,6 +55,10 @@ class Report:
     sent: bool = True
     result_missing: bool = False
 
+    def among(self, attempts: list[Attempt]) -> Attempt:
+        [reported] = [attempt for attempt in attempts if attempt.number == self.attempt]
+        return reported
+
 
 def draft(project_id: UUID, identity: UUID, intent: Intent, now: datetime) -> Effect:
     """An effect that has never been sent, not yet saved."""
@@ -93,7 +100,7 @@ def start_attempt(effect: Effect, *, run_id: UUID, epoch: int, now: datetime) ->
     effect.run_id, effect.in_flight = run_id, True
     effect.attempt_count += 1
     effect.save_changes()
-    attempt = Attempt(effect=effect, number=effect.attempt_count, run_id=run_id, epoch=epoch, sent_at=now)
+    attempt = Attempt(effect=effect, number=effect.attempt_number, run_id=run_id, epoch=epoch, sent_at=now)
     attempt.idempotency_key, attempt.match_digest = effect.idempotency_key, effect.match_digest
     attempt.save_changes()
     return attempt
@@ -103,7 +110,7 @@ def record_report(
     effect: Effect, attempts: list[Attempt], report: Report, *, seq: int, now: datetime
 ) -> rules.Contradiction | None:
     """Settle one attempt on its worker's word."""
-    attempt = attempts[report.attempt - 1]
+    attempt = report.among(attempts)
     disputed = rules.contradiction(
         before=attempt.outcome,
         report=report.outcome,
@@ -136,7 +143,7 @@ def record_report(
 
 def lose_attempts(run_id: UUID, *, settle_from: datetime, now: datetime) -> list[Effect]:
     """The run's lease has ended: whatever it had in flight may or may not arrive."""
-    lost = list(Effect.objects.filter(run_id=run_id, in_flight=True).defer("request", "match", "result"))
+    lost = _in_flight(run_id)
     for effect in lost:
         attempts = attempts_of(effect)
         _end(attempts[-1], EffectState.UNKNOWN, "", now)
@@ -179,7 +186,17 @@ def forbid_resends(effect_ids: Sequence[UUID]) -> None:
 
 
 def attempts_of(effect: Effect) -> list[Attempt]:
-    return list(Attempt.objects.filter(effect=effect).order_by("number"))
+    return _attempts(effect.id)
+
+
+@Query
+def _attempts(effect_id: UUID) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(effect=effect_id).order_by("number")
+
+
+@Query
+def _in_flight(run_id: UUID) -> QuerySet[Effect]:
+    return Effect.objects.filter(run_id=run_id, in_flight=True).defer("request", "match", "result")
 
 
 def _deduplicated(effect: Effect, attempts: list[Attempt], now: datetime) -> bool:

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from core.payloads import NULL, Payload
+from core.sql.queries import Query
 from core.text import fingerprint
 from effects import changes, checks, divergence
 from effects.checks import CheckSpec
@@ -33,8 +36,9 @@ class Reading:
         return fingerprint(self.name, self.key)
 
 
-def of_run(run_id: UUID) -> list[Premise]:
-    return list(
+@Query
+def of_run(run_id: UUID) -> QuerySet[Premise]:
+    return (
         Premise.objects.filter(run_id=run_id).defer("request", "value", "baseline", "latest").order_by("seq")
     )
 

@@ -36,7 +36,7 @@ def reassess(case: Case, ask: Ask = Ask.NOTHING) -> Assessment:
         premises.note_shared_effects(run.id, case.now)
     replanned = False
     while True:
-        dossier = gather(run)
+        dossier = gather(run, case.rows)
         live = run.status == Status.RUNNING
         if not live or ask is Ask.SEND:
             _notice_changes(case, dossier)
@@ -107,8 +107,15 @@ def _write(case: Case, dossier: Dossier, verdict: Verdict, *, replanned: bool) -
         if premise.id in needed:
             premise.stale = True
             premise.save_changes()
-    open_checks = checks.sync(run.id, run.agent_id, verdict.wants, now)
+    open_checks = checks.sync(run.id, run.agent_id, case.rows.open_checks(), verdict.wants, now)
     prompt_probes(case, open_checks)
+    take_verdict(case, verdict)
+    return Assessment(dossier, verdict, open_findings, open_checks, replanned)
+
+
+def take_verdict(case: Case, verdict: Verdict) -> None:
+    """What a verdict changes in the run itself and in its history."""
+    run, now = case.run, case.now
     if verdict.status != run.status:
         run.status, run.waiting_since_at = verdict.status, now
         case.record(Kind.STATUS_CHANGED, status=verdict.status)
@@ -118,4 +125,3 @@ def _write(case: Case, dossier: Dossier, verdict: Verdict, *, replanned: bool) -
     run.warned_at = (run.warned_at or now) if verdict.expiring else None
     run.facts_digest = fingerprint(verdict.evidence)
     run.due_at = min(verdict.turning_points, default=None)
-    return Assessment(dossier, verdict, open_findings, open_checks, replanned)

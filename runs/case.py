@@ -7,14 +7,19 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core import uptime
 from core.errors import Conflict, NotFound
 from core.models import Agent, Membership
 from core.payloads import Payload
+from core.sql import writes
+from core.sql.queries import Query
 from core.transactions import lock_name, write_transaction
 from runs.models import Event, Run
+from runs.models.run import new_stamp
+from runs.rows import Rows
 from runs.words import Kind, Status
 
 
@@ -26,9 +31,13 @@ class Case:
     now: datetime
     # False in a task, which cannot tell from its own existence that the API is up.
     serving: bool = True
+    rows: Rows = field(init=False)
     _events: list[Event] = field(default_factory=list)
     # Asked once: a pulse that commits meanwhile must not give one transaction two answers.
     _overdue_lease_end: datetime | None = None
+
+    def __post_init__(self) -> None:
+        self.rows = Rows(self.run)
 
     def record(self, kind: Kind, *, actor: str = "", payload: Payload | None = None, **data: Any) -> int:
         """Append to the history, and return the event's number. Agents' data goes in `payload` alone."""
@@ -37,7 +46,7 @@ class Case:
         data = {name: str(value) if isinstance(value, UUID) else value for name, value in data.items()}
         self._events.append(
             Event(
-                run=run,
+                run_id=run.id,
                 seq=run.seq,
                 kind=kind,
                 at=self.now,
@@ -80,8 +89,10 @@ class Case:
         self.run.has_shares = True
 
     def save(self) -> None:
+        self.run.stamp = new_stamp()
         self.run.save_changes()
-        Event.objects.bulk_create(self._events)
+        for event in self._events:
+            writes.insert(event)
         self._events = []
 
 
@@ -90,11 +101,9 @@ def open_case(
     run_id: UUID, caller: Agent | Membership | None = None, *, serving: bool = True
 ) -> Iterator[Case]:
     """Lock the run, if `caller` may see it. Locks are taken in the order run, shared effects, resource."""
-    runs = Run.objects.visible_to(caller) if caller else Run.objects.all()
     with write_transaction():
-        locked = runs.filter(id=run_id).select_for_update(no_key=True).defer("input", "result")
-        run = next(iter(locked), None)
-        if run is None:
+        run = _locked.first(run_id)
+        if run is None or (caller and not run.is_visible_to(caller)):
             raise NotFound("There is no such run.")
         case = Case(run, timezone.now(), serving)
         if run.has_shares:
@@ -107,3 +116,8 @@ def open_case(
             case.save()
             raise
         case.save()
+
+
+@Query
+def _locked(run_id: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(id=run_id).select_for_update(no_key=True).defer("input", "result")

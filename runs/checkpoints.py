@@ -12,6 +12,7 @@ from django.db.models import Q
 
 from core.errors import NotFound
 from core.payloads import NULL, Payload
+from core.sql import writes
 from runs import pieces
 from runs.case import Case
 from runs.models import Checkpoint, Run
@@ -47,11 +48,11 @@ def store(case: Case, state: Payload, position: Payload | None = None) -> Saved:
         run.checkpoint_digest = digest
         case.note_progress()
         # Code that starts from the top saves its old checkpoints again, however often it then crashes.
-        if run.epoch <= 1 or not run.checkpoints.filter(digest=digest, aside_seq=None).exists():
+        if run.epoch <= 1 or not case.rows.has_checkpoint(digest):
             case.note_new_ground()
-    row = Checkpoint(run=run, seq=seq, position=position, digest=digest, created_at=case.now)
-    _describe(row, state.raw, last_written(run))
-    row.save(force_insert=True)
+    row = Checkpoint(run_id=run.id, seq=seq, position=position, digest=digest, created_at=case.now)
+    _describe(row, state.raw, case.rows.last_checkpoint())
+    writes.insert(row)
     _remember(row, state.raw)
     return Saved(seq, state, position, case.now)
 
@@ -62,10 +63,6 @@ def at(run: Run, seq: int | None = None) -> Saved | None:
     standing = run.checkpoints.filter(Q(aside_seq=None) | Q(aside_seq__gt=seq), seq__lte=seq)
     row = standing.defer("fresh").order_by("-seq").first()
     return Saved(row.seq, Payload(state_of(row)), row.position, row.created_at) if row else None
-
-
-def last_written(run: Run) -> Checkpoint | None:
-    return run.checkpoints.defer("fresh", "position").order_by("-seq").first()
 
 
 def state_of(row: Checkpoint) -> bytes:

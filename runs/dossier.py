@@ -4,16 +4,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Q
-
-from effects import changes, divergence, premises
+from effects import changes, divergence
 from effects.models import Change, Effect, Premise
-from effects.models.ledger import OPEN
 from effects.rules import SEND_MARGIN, Doubt
 from effects.words import EffectState, OnChange, Scope
 from runs.gate import Cause, EffectFacts, PremiseFacts, RunFacts
 from runs.models import Finding, Run
-from runs.words import DERIVED, WAIVABLE, Closure, Code, Status
+from runs.rows import Rows
+from runs.words import DERIVED, Closure, Code, Status
 
 
 @dataclass(frozen=True)
@@ -57,14 +55,13 @@ class Dossier:
         )
 
 
-def gather(run: Run) -> Dossier:
+def gather(run: Run, rows: Rows | None = None) -> Dossier:
     """Writes nothing, so pages may call it too."""
-    read = [] if run.is_finished else premises.of_run(run.id)
-    decided = Q(code__in=WAIVABLE, closure__in=[Closure.APPROVED, Closure.REFUSED])
-    findings = list(Finding.objects.filter(Q(closed_at=None) | decided, run=run).defer("payload"))
+    rows = rows or Rows(run)
+    read, findings = [] if run.is_finished else rows.premises(), rows.findings()
     return Dossier(
         run=run,
-        effects=list(run.effects.filter(OPEN).defer("request", "match", "result").order_by("seq", "id")),
+        effects=rows.open_effects(),
         premises=read,
         foreign_changes=changes.by_others(run.id, read),
         open_findings=[finding for finding in findings if finding.closed_at is None],

@@ -14,13 +14,12 @@ from effects.models import Effect, Share
 from effects.probes import catalog
 from effects.rules import Move
 from effects.words import CheckKind, EffectState, Scope
-from runs import nudges, passage, permissions
+from runs import nudges, passage, permissions, seals
 from runs.case import Case
 from runs.dossier import Dossier, gather
 from runs.gate import Ask, Cause
 from runs.gate.effects import result_missing
 from runs.importing import calls
-from runs.leases import leased
 from runs.models import Finding
 from runs.words import Closure, Code, Kind
 
@@ -52,21 +51,21 @@ class Order:
         return self.request is not None
 
 
-def declare_effect(agent: Agent, run_id: UUID, epoch: int, intent: Intent) -> Order:
-    with leased(agent, run_id, epoch) as case:
-        effect = _find_or_draft(case, agent, intent)
-        if intent.resource:
-            # Before the gate, so that of two runs that act on one resource the second sees the first.
-            changes.lock(case.run.project_id, intent.resource)
-        if effect.in_flight and effect.state != EffectState.APPLIED:
-            raise passage.in_flight(case, [])
-        if effect.state == EffectState.APPLIED:
-            return _skip(case, effect, intent)
-        if effect.state == EffectState.UNKNOWN:
-            return _resend(case, effect, intent)
-        if intent.resend:
-            return Order(effect, Action.NONE)
-        return _replay_refusal(case, effect) or _send(case, agent, effect, intent)
+def declare_effect(case: Case, agent: Agent, intent: Intent) -> Order:
+    effect = _find_or_draft(case, agent, intent)
+    intent = seals.aligned(intent, effect)
+    if intent.resource:
+        # Before the gate, so that of two runs that act on one resource the second sees the first.
+        changes.lock(case.run.project_id, intent.resource)
+    if effect.in_flight and effect.state != EffectState.APPLIED:
+        raise passage.in_flight(case, [])
+    if effect.state == EffectState.APPLIED:
+        return _skip(case, effect, intent)
+    if effect.state == EffectState.UNKNOWN:
+        return _resend(case, effect, intent)
+    if intent.resend:
+        return Order(effect, Action.NONE)
+    return _replay_refusal(case, effect) or _send(case, agent, effect, intent)
 
 
 def _find_or_draft(case: Case, agent: Agent, intent: Intent) -> Effect:
@@ -74,12 +73,13 @@ def _find_or_draft(case: Case, agent: Agent, intent: Intent) -> Effect:
     if shared:
         case.join_shared_effects()
     repeats = _repeated(case, intent)
+    owners = {Scope.RUN: [agent.name, run.key], **({Scope.PROJECT: []} if run.has_shares else {})}
     identities = {
         scope: rules.identity_of(run.project_id, owner, intent.name, intent.key, repeats)
-        for scope, owner in ((Scope.RUN, [agent.name, run.key]), (Scope.PROJECT, []))
+        for scope, owner in owners.items()
     }
     identity = identities[Scope(intent.scope)]
-    known = {effect.identity: effect for effect in Effect.objects.filter(identity__in=identities.values())}
+    known = {effect.identity: effect for effect in case.rows.effects_known_as(identities.values())}
     effect = known.pop(identity, None)
     for other in known.values():
         # A deploy changed its scope. What this run has sent under the old one must not go out again.
@@ -182,8 +182,7 @@ def _send(case: Case, agent: Agent, effect: Effect, intent: Intent) -> Order:
 
 
 def _seek_approval(case: Case, dossier: Dossier, effect: Effect, intent: Intent) -> Order | None:
-    # A send that the provider refused has used the approval up. One that never arrived has not.
-    terms = fingerprint(intent.request.digest(), intent.matched.digest(), intent.summary, effect.refusals)
+    terms = permissions.approval_terms(effect)
     cause = Cause(Code.APPROVAL_NEEDED, f"“{effect.title}” is waiting for approval.", terms, effect.id)
     decision = dossier.decision_on(cause)
     if decision is None:

@@ -16,22 +16,22 @@ from runs.words import Interruption, Status
 
 @contextmanager
 def leased(agent: Agent, run_id: UUID, epoch: int) -> Iterator[Case]:
-    """The run, if this epoch still holds it. Any write shows that the worker lives, and renews the lease."""
+    """The run, if this epoch still holds it."""
     with open_case(run_id, agent) as case:
-        catch_up(case)
-        if case.run.status != Status.RUNNING or case.run.epoch != epoch:
-            raise passage.lease_lost(case.run)
-        renew(case)
+        keep(case, epoch)
         yield case
+
+
+def keep(case: Case, epoch: int) -> None:
+    """Any write shows that the worker lives, and renews the lease."""
+    catch_up(case)
+    if case.run.status != Status.RUNNING or case.run.epoch != epoch:
+        raise passage.lease_lost(case.run)
+    renew(case)
 
 
 def renew(case: Case) -> None:
     case.run.heartbeat_at, case.run.lease_expires_at = case.now, case.now + case.run.policy.lease
-
-
-def heartbeat(agent: Agent, run_id: UUID, epoch: int) -> Run:
-    with leased(agent, run_id, epoch) as case:
-        return case.run
 
 
 def release(agent: Agent, run_id: UUID, epoch: int, error: str = "") -> Run:

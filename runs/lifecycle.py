@@ -43,14 +43,20 @@ def start(agent: Agent, key: str, policy: dict[str, Any], now: datetime, **colum
     return case
 
 
+def end_lease(case: Case, why: Interruption, error: str = "") -> None:
+    """The part of `interrupt` that touches only the run and its history."""
+    run, now = case.run, case.now
+    run.status, run.lease_expires_at, run.error = Status.INTERRUPTED, None, error
+    run.waiting_since_at, run.restart_at = now, now + backoff(run.barren_claims)
+    case.record(Kind.INTERRUPTED, payload=Payload.of(error) if error else None, why=why, holder=run.holder)
+
+
 def interrupt(case: Case, why: Interruption, error: str = "") -> None:
     """End the lease. Whatever was in flight becomes unknown, and every premise needs another look."""
     run, now = case.run, case.now
     lease_end = case.lease_ends_at()
     assert lease_end is not None
-    run.status, run.lease_expires_at, run.error = Status.INTERRUPTED, None, error
-    run.waiting_since_at, run.restart_at = now, now + backoff(run.barren_claims)
-    case.record(Kind.INTERRUPTED, payload=Payload.of(error) if error else None, why=why, holder=run.holder)
+    end_lease(case, why, error)
     # A worker that did not let go by itself may send for as long as it believes that it holds the lease.
     settle_from = now if why == Interruption.RELEASED else lease_end
     for effect in ledger.lose_attempts(run.id, settle_from=settle_from, now=now):
@@ -58,7 +64,7 @@ def interrupt(case: Case, why: Interruption, error: str = "") -> None:
             Kind.EFFECT_OUTCOME,
             effect=effect.id,
             label=effect.label,
-            attempt=effect.attempt_count,
+            attempt=effect.attempt_number,
             outcome=EffectState.UNKNOWN,
             lost=True,
         )

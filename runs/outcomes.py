@@ -3,15 +3,18 @@
 from dataclasses import dataclass, replace
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from core.errors import Invalid, NotFound
 from core.models import Agent
 from core.payloads import Payload
+from core.sql.queries import Query
 from effects import checks, ledger
 from effects.ledger import Report
 from effects.models import Attempt, Check, Effect
 from effects.rules import Contradiction
 from effects.words import CheckBy, EffectState, Scope, Witness
-from runs import aftermath, passage
+from runs import aftermath, passage, restores
 from runs.assessment import catch_up, reassess
 from runs.case import Case, open_case
 from runs.models import Run
@@ -27,33 +30,39 @@ class Receipt:
 
 
 def report_outcome(agent: Agent, effect_id: UUID, report: Report) -> Receipt:
-    with open_case(_sender(agent, effect_id, report.attempt), agent) as case:
-        run = case.run
-        catch_up(case)
-        effect = Effect.objects.get(id=effect_id)
-        attempts = ledger.attempts_of(effect)
-        if run.erased_at:
-            report = replace(report, result=None, error="", result_missing=effect.scope == Scope.PROJECT)
-        if not _is_repeat(attempts[report.attempt - 1], effect, report):
-            _record(case, effect, attempts, report)
-        assessment = reassess(case)
-        rereads = passage.blocking_checks(assessment, [premise.id for premise in assessment.dossier.premises])
-        rereads = [check for check in rereads if check.by == CheckBy.AGENT and run.status == Status.RUNNING]
-        checks.hand_out(rereads, case.now)
-        return Receipt(effect, run.id, rereads)
+    attempt = _attempt.first(effect_id, report.attempt)
+    if attempt is None:
+        return _take_stray_report(agent, effect_id, report)
+    with open_case(attempt.run_id, agent) as case:
+        return take_report(case, effect_id, report)
 
 
-def _sender(agent: Agent, effect_id: UUID, number: int) -> UUID:
-    attempts = Attempt.objects.filter(effect=effect_id)
-    if run_id := attempts.filter(number=number).values_list("run_id", flat=True).first():
-        return run_id
-    if (
-        Run.objects.visible_to(agent)
-        .filter(id__in=Effect.objects.filter(id=effect_id).values("run_id"))
-        .exists()
-    ):
-        raise Invalid("attempt", f"The effect has no attempt {number}.")
-    raise NotFound("There is no such effect.")
+def take_report(case: Case, effect_id: UUID, report: Report) -> Receipt:
+    """The case is that of the run that made the attempt."""
+    run = case.run
+    catch_up(case)
+    effect, attempts = case.rows.sent(effect_id)
+    if run.erased_at:
+        report = replace(report, result=None, error="", result_missing=effect.scope == Scope.PROJECT)
+    if not _is_repeat(report.among(attempts), effect, report):
+        _record(case, effect, attempts, report)
+    assessment = reassess(case)
+    rereads = passage.blocking_checks(assessment, [premise.id for premise in assessment.dossier.premises])
+    rereads = [check for check in rereads if check.by == CheckBy.AGENT and run.status == Status.RUNNING]
+    checks.hand_out(rereads, case.now)
+    return Receipt(effect, run.id, rereads)
+
+
+def _take_stray_report(agent: Agent, effect_id: UUID, report: Report) -> Receipt:
+    effect = Effect.objects.filter(id=effect_id).first()
+    if effect is None or not Run.objects.visible_to(agent).filter(id=effect.run_id).exists():
+        raise NotFound("There is no such effect.")
+    if not effect.attempts_skipped:
+        raise Invalid("attempt", f"The effect has no attempt {report.attempt}.")
+    with open_case(effect.run_id, agent) as case:
+        restores.note_forgotten(case, effect, report)
+        reassess(case)
+        return Receipt(effect, case.run.id, [])
 
 
 def _is_repeat(attempt: Attempt, effect: Effect, report: Report) -> bool:
@@ -82,3 +91,8 @@ def _record(case: Case, effect: Effect, attempts: list[Attempt], report: Report)
     if effect.state == EffectState.APPLIED and was != EffectState.APPLIED and not run.is_finished:
         case.note_progress()
     aftermath.follow_up(case, effect, was=was)
+
+
+@Query
+def _attempt(effect_id: UUID, number: int) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(effect=effect_id, number=number).only("run_id")

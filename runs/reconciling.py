@@ -80,7 +80,7 @@ def _damaged_checkpoints(run: Run) -> Iterator[str]:
             intact = checkpoints.digest_of(Payload(checkpoints.rebuild(row)), row.position) == row.digest
         except (NotFound, LookupError, TypeError, ValueError, zlib.error):
             # Pruned since it was listed, or damaged.
-            intact = not run.checkpoints.filter(id=row.id).exists()
+            intact = not run.checkpoints.filter(seq=row.seq).exists()
         if not intact:
             yield f"checkpoints {row.seq}: its state no longer matches its digest"
             return

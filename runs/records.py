@@ -6,6 +6,7 @@ from uuid import UUID
 from core.errors import Conflict
 from core.models import Agent
 from core.payloads import Payload
+from core.sql import writes
 from core.text import fingerprint, printable
 from effects import checks, premises
 from effects.models import Premise
@@ -20,32 +21,30 @@ from runs.patches import Patch
 from runs.words import Kind
 
 
-def save_checkpoint(
-    agent: Agent, run_id: UUID, epoch: int, state: Payload | Patch, position: Payload | None = None
-) -> int:
+def save_checkpoint(case: Case, state: Payload | Patch, position: Payload | None = None) -> int:
     """Return the number of its event."""
-    with leased(agent, run_id, epoch) as case:
-        if isinstance(state, Patch):
-            last = None if state.base is None else checkpoints.last_written(case.run)
-            base = checkpoints.state_of(last) if last else b""
-            if state.base != (last and last.seq):
-                if last and last.aside_seq is None and state.describes(base) and last.position == position:
-                    return last.seq
-                raise Conflict("base_changed", "That is not the last checkpoint. Send the whole state.")
-            state = state.apply(base)
-        return checkpoints.store(case, state, position).seq
+    if isinstance(state, Patch):
+        last = None if state.base is None else case.rows.last_checkpoint()
+        base = checkpoints.state_of(last) if last else b""
+        if state.base != (last and last.seq):
+            if last and last.aside_seq is None and state.describes(base) and last.position == position:
+                return last.seq
+            raise Conflict("base_changed", "That is not the last checkpoint. Send the whole state.")
+        state = state.apply(base)
+    return checkpoints.store(case, state, position).seq
 
 
-def save_step(agent: Agent, run_id: UUID, epoch: int, key: str, result: Payload) -> Step:
+def save_step(case: Case, key: str, result: Payload) -> Step:
     """The first result stands: what came after it may already rest on it."""
     digest = fingerprint(key)
-    with leased(agent, run_id, epoch) as case:
-        if stored := next(iter(case.run.steps.filter(key_digest=digest, aside_seq=None)), None):
-            return stored
-        seq = case.record(Kind.STEP, key=printable(key, 200))
-        case.note_progress()
-        case.note_new_ground()
-        return Step.objects.create(run=case.run, seq=seq, key=key, key_digest=digest, result=result)
+    if stored := case.rows.step(digest):
+        return stored
+    seq = case.record(Kind.STEP, key=printable(key, 200))
+    case.note_progress()
+    case.note_new_ground()
+    step = Step(run_id=case.run.id, seq=seq, key=key, key_digest=digest, result=result)
+    writes.insert(step)
+    return step
 
 
 def save_premise(agent: Agent, run_id: UUID, epoch: int, reading: Reading) -> Premise:

@@ -19,7 +19,7 @@ Json = dict[str, Any]
 MAX_BODY_BYTES = 32 * 2**20
 _REPLY_SECONDS = 10.0
 _SLOWEST_BYTES_PER_SECOND = 2**20
-_RETRIED_STATUSES = (429, 502, 503, 504)
+_RETRIED_STATUSES = (408, 429, 502, 503, 504)
 _LONGEST_PAUSE_SECONDS = 2.0
 # Not the module's generator: retries must not disturb a sequence that the agent has seeded.
 _jitter = random.SystemRandom()

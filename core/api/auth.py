@@ -8,15 +8,19 @@ from core.models import Token
 
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[None, Token]:
-        scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
-        if scheme.lower() != "bearer":
-            raise AuthenticationFailed("Send the header `Authorization: Bearer TOKEN`.")
-        token = find_token(secret.strip())
-        if token is None:
-            raise AuthenticationFailed(
-                "The token is unknown or revoked. Make one with `safepoint token create`."
-            )
-        return None, token
+        return None, token_in(request.META.get("HTTP_AUTHORIZATION", ""))
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
+
+
+def token_in(header: str) -> Token:
+    scheme, _, secret = header.strip().partition(" ")
+    if scheme.lower() != "bearer":
+        raise AuthenticationFailed("Send the header `Authorization: Bearer TOKEN`.")
+    token = find_token(secret.strip())
+    if token is None:
+        raise AuthenticationFailed(
+            "The token is unknown, expired or revoked. Make one with `safepoint token create`."
+        )
+    return token

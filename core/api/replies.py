@@ -5,12 +5,15 @@ from collections.abc import Callable
 from datetime import timedelta
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 from rest_framework.exceptions import APIException
 
 from core.errors import Invalid
 from core.models import Reply, Token
 from core.payloads import Payload
+from core.sql import writes
+from core.sql.queries import Query
 from core.text import fingerprint
 from core.transactions import lock_name, write_transaction
 
@@ -27,6 +30,7 @@ class KeyReused(APIException):
 def once(
     token: Token,
     header: str,
+    path: str,
     request: bytes,
     act: Callable[[], tuple[Payload, UUID | None]],
     *,
@@ -37,20 +41,33 @@ def once(
     The answer commits with the change. Errors are not kept, so a refused request can be tried again.
     Without `atomic`, `act` commits for itself, and must be harmless if two copies overlap.
     """
+    reply = draft(token, header, path, request)
+    done = None if atomic or _kept(reply.key) else act()
+    with write_transaction():
+        lock_name(lock_of(reply))
+        if kept := _kept.first(reply.key):
+            if kept.request_digest != reply.request_digest:
+                raise KeyReused
+            return kept.body
+        reply.body, reply.run_id = done or act()
+        writes.insert(reply)
+        return reply.body
+
+
+def draft(token: Token, header: str, path: str, request: bytes) -> Reply:
     if len(header) > HEADER_CHARS:
         raise Invalid("Idempotency-Key", f"Longer than the limit of {HEADER_CHARS} characters.")
-    key = fingerprint(token.agent_id, token.membership_id, header)
-    digest = hashlib.sha256(request).hexdigest()
-    done = None if atomic or Reply.objects.filter(key=key).exists() else act()
-    with write_transaction():
-        lock_name(f"reply {key}")
-        reply = Reply.objects.filter(key=key).first()
-        if reply is None:
-            body, run_id = done or act()
-            reply = Reply.objects.create(key=key, request_digest=digest, body=body, run_id=run_id)
-        elif reply.request_digest != digest:
-            raise KeyReused
-        return reply.body
+    digest = hashlib.sha256(path.encode() + b" " + request).hexdigest()
+    return Reply(key=fingerprint(token.agent_id, token.membership_id, header), request_digest=digest)
+
+
+def lock_of(reply: Reply) -> str:
+    return f"reply {reply.key}"
+
+
+@Query
+def _kept(key: str) -> QuerySet[Reply]:
+    return Reply.objects.filter(key=key)
 
 
 def forget_old() -> None:

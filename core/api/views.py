@@ -84,8 +84,8 @@ class Action(Route):
             return Payload.of(self.gives(self.act(data)).data), self.run_id
 
         if header := request.META.get("HTTP_IDEMPOTENCY_KEY"):
-            asked = request.path.encode() + b" " + raw
-            return Response(replies.once(self.token, header, asked, answer, atomic=not self.spans_runs))
+            atomic = not self.spans_runs
+            return Response(replies.once(self.token, header, request.path, raw, answer, atomic=atomic))
         return Response(answer()[0])
 
 

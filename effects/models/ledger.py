@@ -13,8 +13,9 @@ from core.tracked import Tracked
 from effects.models.checkable import Checkable
 from effects.words import EffectState, Scope, Witness
 
+_UNSETTLED = [EffectState.STARTED, EffectState.UNKNOWN]
 # The effects that the gate has to think about.
-OPEN = Q(state__in=[EffectState.STARTED, EffectState.UNKNOWN]) | Q(owed=True) | Q(result_missing=True)
+OPEN = Q(state__in=_UNSETTLED) | Q(owed=True) | Q(result_missing=True)
 
 
 class EffectQuerySet(models.QuerySet["Effect"]):
@@ -48,6 +49,8 @@ class Effect(Checkable):
     in_flight = models.BooleanField(default=False)
     owed = models.BooleanField(default=False)
     attempt_count = models.PositiveIntegerField(default=0)
+    # Attempt numbers that were passed over, because a restore may have forgotten who holds them.
+    attempts_skipped = models.PositiveIntegerField(default=0)
     refusals = models.PositiveIntegerField(default=0)
     result = PayloadColumn[Payload | None](null=True)
     result_missing = models.BooleanField(default=False)
@@ -97,6 +100,16 @@ class Effect(Checkable):
         return printable(self.summary, 300) or self.label
 
     @property
+    def attempt_number(self) -> int:
+        """That of the attempt in flight."""
+        return self.attempt_count + self.attempts_skipped
+
+    @property
+    def is_open(self) -> bool:
+        """As OPEN."""
+        return self.state in _UNSETTLED or self.owed or self.result_missing
+
+    @property
     def key_expires_at(self) -> datetime | None:
         if self.idempotent_seconds is None or self.key_first_sent_at is None:
             return None
@@ -104,11 +117,12 @@ class Effect(Checkable):
 
 
 class Attempt(Tracked):
+    pk = models.CompositePrimaryKey("effect", "number")
     effect = models.ForeignKey(Effect, models.CASCADE, related_name="attempts", db_index=False)
     number = models.PositiveIntegerField()
     run_id = models.UUIDField()
     epoch = models.PositiveIntegerField()
-    idempotency_key = models.UUIDField()
+    idempotency_key = models.UUIDField(db_index=True)
     match_digest = models.CharField(max_length=32, blank=True)
     sent_at = models.DateTimeField()
 
@@ -122,7 +136,6 @@ class Attempt(Tracked):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["effect", "number"], name="attempt_number"),
             models.UniqueConstraint(
                 fields=["effect"], condition=Q(outcome=EffectState.STARTED), name="attempt_one_in_flight"
             ),

@@ -10,6 +10,7 @@ from effects.premises import Reading
 from runs import answers, claims, intents, leases, outcomes, records, resources, starting
 from runs.api import inputs, outputs
 from runs.api.base import RunRoute
+from runs.case import Case
 
 
 class AgentAction(RunRoute, Action):
@@ -24,6 +25,18 @@ class LeasedAction(AgentAction):
         return self.write(data.pop("epoch"), data)
 
     def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+class CaseAction(LeasedAction):
+    """One that runs.express can answer too, by calling the same `work`."""
+
+    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+        with leases.leased(self.agent, self.id, epoch) as case:
+            return self.work(case, self.agent, data)
+
+    @staticmethod
+    def work(case: Case, agent: Agent, data: dict[str, Any]) -> Any:
         raise NotImplementedError
 
 
@@ -51,32 +64,35 @@ class Claim(AgentAction):
         return grant
 
 
-class Heartbeat(LeasedAction):
+class Heartbeat(CaseAction):
     """Renew the lease."""
 
     takes, gives = inputs.EpochInput, outputs.LeaseSerializer
 
-    def write(self, epoch: int, data: dict[str, Any]) -> Any:
-        return leases.heartbeat(self.agent, self.id, epoch)
+    @staticmethod
+    def work(case: Case, agent: Agent, data: dict[str, Any]) -> Any:
+        return case.run
 
 
-class Checkpoints(LeasedAction):
+class Checkpoints(CaseAction):
     """Store the agent's state, given whole or as a patch to the last checkpoint."""
 
     takes, gives = inputs.CheckpointInput, outputs.SeqSerializer
 
-    def write(self, epoch: int, data: dict[str, Any]) -> Any:
+    @staticmethod
+    def work(case: Case, agent: Agent, data: dict[str, Any]) -> Any:
         state = data["state"] if "state" in data else data["patch"]
-        return {"seq": records.save_checkpoint(self.agent, self.id, epoch, state, data.get("position"))}
+        return {"seq": records.save_checkpoint(case, state, data.get("position"))}
 
 
-class Steps(LeasedAction):
+class Steps(CaseAction):
     """Store a step's result. If the key has one already, that one stands and is returned."""
 
     takes, gives = inputs.StepInput, outputs.StepSerializer
 
-    def write(self, epoch: int, data: dict[str, Any]) -> Any:
-        return records.save_step(self.agent, self.id, epoch, **data)
+    @staticmethod
+    def work(case: Case, agent: Agent, data: dict[str, Any]) -> Any:
+        return records.save_step(case, **data)
 
 
 class RecordPremise(LeasedAction):
@@ -88,13 +104,14 @@ class RecordPremise(LeasedAction):
         return records.save_premise(self.agent, self.id, epoch, Reading(**data))
 
 
-class DeclareEffect(LeasedAction):
+class DeclareEffect(CaseAction):
     """Ask to send an effect. Make the call only if `action` is `send`, and at once."""
 
     takes, gives = inputs.IntentInput, outputs.OrderSerializer
 
-    def write(self, epoch: int, data: dict[str, Any]) -> Any:
-        return intents.declare_effect(self.agent, self.id, epoch, Intent(**data))
+    @staticmethod
+    def work(case: Case, agent: Agent, data: dict[str, Any]) -> Any:
+        return intents.declare_effect(case, agent, Intent(**data))
 
 
 class Release(LeasedAction):

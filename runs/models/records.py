@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from django.db import models
+from django.db.models.functions import Left
 
 from core.columns import DataColumn, PayloadColumn, TextColumn
 from core.payloads import Payload
 from runs.models.run import Run
 from runs.words import Kind
+
+# Enough to find one among a run's checkpoints, in an index of half the size.
+INDEXED_DIGEST_CHARS = 6
 
 
 class Event(models.Model):
@@ -26,12 +30,20 @@ class Event(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "seq"], name="event_seq")]
-        indexes = [models.Index(fields=["-at"], condition=~models.Q(actor=""), name="event_by_people")]
+        indexes = [
+            models.Index(fields=["-at"], condition=~models.Q(actor=""), name="event_by_people"),
+            models.Index(
+                fields=["at"],
+                condition=models.Q(kind__in=[Kind.INTERRUPTED, Kind.EFFECT_SKIPPED]),
+                name="event_counted",
+            ),
+        ]
 
 
 class Checkpoint(models.Model):
     """Read and written by runs.checkpoints. Later rows rest on earlier ones, so all go together."""
 
+    pk = models.CompositePrimaryKey("run", "seq")
     run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", db_index=False)
     seq = models.PositiveBigIntegerField()
     pieces = DataColumn[list[Sequence[int]]](default=list)
@@ -46,11 +58,11 @@ class Checkpoint(models.Model):
     aside_seq = models.PositiveBigIntegerField(null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["run", "digest"], name="checkpoint_seen")]
-        constraints = [models.UniqueConstraint(fields=["run", "seq"], name="checkpoint_seq")]
+        indexes = [models.Index("run", Left("digest", INDEXED_DIGEST_CHARS), name="checkpoint_seen")]
 
 
 class Step(models.Model):
+    pk = models.CompositePrimaryKey("run", "seq")
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
     seq = models.PositiveBigIntegerField()
     key = TextColumn[str]()
@@ -59,7 +71,6 @@ class Step(models.Model):
     aside_seq = models.PositiveBigIntegerField(null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["run", "seq"], name="step_of_run")]
         constraints = [
             models.UniqueConstraint(
                 fields=["run", "key_digest"], condition=models.Q(aside_seq=None), name="step_key"

@@ -1,5 +1,7 @@
+import secrets
 import uuid
-from typing import TYPE_CHECKING
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
 from django.db import models
@@ -20,12 +22,20 @@ if TYPE_CHECKING:
     from runs.models.findings import Finding
 
 
+def new_stamp() -> int:
+    # Not a count, which a restored database would reach again by another way.
+    return secrets.randbits(63)
+
+
 class RunQuerySet(models.QuerySet["Run"]):
+    def update(self, **columns: Any) -> int:
+        return super().update(**{**columns, "stamp": new_stamp()})
+
     def visible_to(self, caller: Agent | Membership) -> "RunQuerySet":
         """An agent sees its own runs; a person sees their project's."""
-        return (
-            self.filter(agent=caller) if isinstance(caller, Agent) else self.filter(project=caller.project_id)
-        )
+        # The project even for an agent, because the indexes begin with it.
+        runs = self.filter(project=caller.project_id)
+        return runs.filter(agent=caller) if isinstance(caller, Agent) else runs
 
 
 class Run(Tracked):
@@ -41,8 +51,8 @@ class Run(Tracked):
     input = PayloadColumn[Payload | None](null=True)
     result = PayloadColumn[Payload | None](null=True)
     error = TextColumn[str](default="")
-    parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
-    undoes = models.OneToOneField(Effect, models.CASCADE, null=True, related_name="+")
+    parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children", db_index=False)
+    undoes = models.ForeignKey(Effect, models.CASCADE, null=True, related_name="+", db_index=False)
 
     # The code that claimed it last: its function, version and effects.
     entry = models.CharField(max_length=300, blank=True)
@@ -67,9 +77,13 @@ class Run(Tracked):
     has_shares = models.BooleanField(default=False)
     # What the file said, if the run was imported from one.
     import_digest = models.CharField(max_length=32, blank=True)
+    # The id of the client's key, if its payloads are sealed.
+    seal = models.CharField(max_length=8, blank=True, default="")
     # The sends for which premises were read again, because their effects ask for that every time.
     fresh_for = DataColumn[list[str]](default=list)
 
+    # New at every write, so that the express path can tell that nothing has happened since it read the run.
+    stamp = models.BigIntegerField(default=0)
     facts_digest = models.CharField(max_length=32, blank=True)
     # Counts sends, outcomes and decisions, each of which makes what an operator saw out of date.
     revision = models.PositiveBigIntegerField(default=0)
@@ -99,9 +113,18 @@ class Run(Tracked):
             models.Index(fields=["project", "status", "-created_at"], name="run_by_status"),
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
             models.Index(fields=["prune_at"], condition=Q(prune_at__isnull=False), name="run_to_prune"),
+            models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="run_children"),
+            models.Index(
+                fields=["project", "-finished_at"],
+                condition=Q(status=Status.ABANDONED, acknowledged_at=None),
+                name="run_to_clean",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(fields=["key_digest", "agent"], name="run_key"),
+            models.UniqueConstraint(
+                fields=["undoes"], condition=Q(undoes__isnull=False), name="run_undoes_once"
+            ),
             models.CheckConstraint(condition=Q(status__in=Status.values), name="run_status"),
             models.CheckConstraint(
                 condition=Q(status=Status.RUNNING, lease_expires_at__isnull=False)
@@ -115,9 +138,15 @@ class Run(Tracked):
             ),
         ]
 
+    def is_visible_to(self, caller: Agent | Membership) -> bool:
+        """As RunQuerySet.visible_to."""
+        return (
+            self.agent_id == caller.id if isinstance(caller, Agent) else self.project_id == caller.project_id
+        )
+
     @property
     def policy(self) -> Policy:
-        return Policy(**self.policy_fields)
+        return _policy(*self.policy_fields.items())
 
     @property
     def is_finished(self) -> bool:
@@ -149,3 +178,8 @@ class Label(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["text", "run"], name="label_once")]
+
+
+@lru_cache(256)
+def _policy(*fields: tuple[str, Any]) -> Policy:
+    return Policy(**dict(fields))

@@ -1,0 +1,74 @@
+"""Queries that are written with the ORM, and compiled only once."""
+
+from collections.abc import Callable
+from functools import cached_property
+from inspect import signature
+from typing import Any, Generic, NamedTuple, TypeVar
+from uuid import UUID
+
+from django.db import DEFAULT_DB_ALIAS, connection, models
+
+from core.sql import writes
+from core.sql.running import execute, id_parameter, mark, parameter
+
+M = TypeVar("M", bound=models.Model)
+
+
+class _Slot(models.Expression):
+    """Stands for an argument while the query is compiled."""
+
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+        return mark(self.number), []
+
+
+class _Compiled(NamedTuple):
+    sql: str
+    model: Any
+    names: list[str]
+    converters: list[tuple[int, Callable[..., Any], Any]]
+
+
+class Query(Generic[M]):
+    """Decorates a function that builds a query set. It may use its arguments only as values in filters.
+
+    An argument is an id, a time, a number or a string, and never None.
+    """
+
+    def __init__(self, build: Callable[..., models.QuerySet[M]]) -> None:
+        self._build = build
+        kinds = [argument.annotation for argument in signature(build).parameters.values()]
+        self._adapters = [id_parameter if kind is UUID else parameter for kind in kinds]
+
+    def __call__(self, *arguments: object) -> list[M]:
+        sql, model, names, converters = self._compiled
+        batch = writes.open_batch()
+        if batch is not None:
+            batch.require_unwritten(model)
+        found, parameters = [], [adapt(each) for adapt, each in zip(self._adapters, arguments, strict=True)]
+        for row in map(list, execute(sql, parameters, check_health=batch is None)):
+            for place, convert, column in converters:
+                row[place] = convert(row[place], column, connection)
+            found.append(model.from_db(DEFAULT_DB_ALIAS, names, row))
+        return found
+
+    def first(self, *arguments: object) -> M | None:
+        return next(iter(self(*arguments)), None)
+
+    @cached_property
+    def _compiled(self) -> _Compiled:
+        rows = self._build(*(_Slot(number + 1) for number in range(len(self._adapters))))
+        compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
+        sql, constants = compiler.as_sql()
+        # Spelled out, because a plan can use a partial index only if it sees the values in its condition.
+        sql %= tuple(map(connection.schema_editor().quote_value, constants))
+        columns = [column for column, *_ in compiler.select]
+        converters = [
+            (place, convert, column)
+            for place, (steps, column) in compiler.get_converters(columns).items()
+            for convert in steps
+        ]
+        return _Compiled(sql, rows.model, [column.target.attname for column in columns], converters)
