@@ -69,7 +69,7 @@ def export_run(run_id: UUID, caller: Agent | Membership | None = None) -> dict[s
             "runs": [run],
             "premises": Premise.objects.filter(run_id=run.id).order_by("seq"),
             "effects": effects,
-            "attempts": Attempt.objects.filter(effect__in=effects).order_by("id"),
+            "attempts": Attempt.objects.filter(effect__in=effects).order_by("effect", "number"),
             "findings": run.findings.order_by("opened_at", "id"),
             "memories": Memory.objects.filter(run_id=run.id).order_by("number"),
             **_threads_of(run),
@@ -93,7 +93,7 @@ def columns(model: type[models.Model]) -> dict[str, "models.Field[Any, Any]"]:
         field.attname: field
         for field in model._meta.concrete_fields
         if not isinstance(field, models.BigAutoField) and field.related_model in (None, *inside)
-        if field.attname != "undoes_id"
+        if field.attname not in ("undoes_id", "stamp")
     }
 
 

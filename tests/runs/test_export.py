@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from core.models import Role
 from core.payloads import Payload
 from runs import checkpoints, exports, reconciling
 from runs.case import open_case
@@ -198,7 +199,9 @@ def test_an_imported_run_has_its_threads_and_its_memories(agent, operator, elsew
     assert (memory["text"], memory["data"], memory["run_id"]) == ("Prefers refunds", [1], copy.id)
     assert there.get("/memories", q="refund", tag="taste").ok["results"] == [memory]
     assert len({event["details"]["thread"] for event in copy.events("checkpoint")}) == 1
-    assert person.post(f"/runs/{copy.id}/erase", {"abandon": True}).ok
+    assert (
+        Person("admin", "elsewhere", Role.ADMINISTRATOR).post(f"/runs/{copy.id}/erase", {"abandon": True}).ok
+    )
     assert (wire.state(there), wire.state(agent)) == (None, {"note": "hello"})
 
 
