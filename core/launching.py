@@ -9,7 +9,6 @@ from django.conf import settings
 from django.db import connection
 
 from core import config, identities
-from core.background import require_broker
 from core.migrating import migrate
 from core.models import Membership
 from core.startup import reserved_port, sole_server
@@ -36,7 +35,11 @@ class Running(NamedTuple):
 def running(children: Supervisor, host: str, port: int) -> Iterator[Running]:
     """The API answers inside the block."""
     with sole_server(settings.DATA_DIR), reserved_port(host, port) as address:
-        require_broker()
+        if os.environ.get("SAFEPOINT_BROKER_URL"):
+            # Imported late, so that this process need not hold Celery in memory.
+            from core.background import require_broker
+
+            require_broker()
         migrate()
         url = settings.PUBLIC_URL if os.environ.get("SAFEPOINT_URL") else address.url
         config.record_url(settings.DATA_DIR, url)

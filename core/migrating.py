@@ -12,6 +12,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
+from core import schema
 from core.errors import Refusal
 
 _ADVISORY_LOCK = int.from_bytes(b"safepnt!")
@@ -19,7 +20,9 @@ _ADVISORY_LOCK = int.from_bytes(b"safepnt!")
 
 def migrate() -> None:
     with _alone():
-        if _is_behind():
+        if not connection.introspection.table_names():
+            schema.create()
+        elif _is_behind():
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
 
 
