@@ -8,7 +8,7 @@ from core.text import fingerprint, printable
 from core.transactions import write_transaction
 from effects.models import Effect, Premise
 from effects.words import CheckBy
-from runs import checkpoints, findings, passage, permissions
+from runs import checkpoints, findings, passage, permissions, restores, seals
 from runs.assessment import Assessment, ask_again, catch_up, reassess
 from runs.case import Case, open_case
 from runs.dossier import gather
@@ -43,6 +43,9 @@ def claim_run(agent: Agent, claim: Claim) -> Grant:
         run = case.run
         catch_up(case)
         _require_free(case)
+        seals.admit(run, claim.seal_keys)
+        restore = restores.latest(run.project_id)
+        restores.hold_if_new(case, restore)
         run.waiting_since_at = case.now
         _judge_code(case, claim)
         if claim.recheck or run.needs_recheck:
@@ -50,7 +53,7 @@ def claim_run(agent: Agent, claim: Claim) -> Grant:
             ask_again(case)
         assessment = reassess(case, Ask.CLAIM)
         _require_clear(case, assessment)
-        _take(case, claim)
+        _take(case, claim, restores.next_epoch(run, restore))
         permissions.note_profile(run, agent)
         return Grant(
             run=run,
@@ -99,9 +102,9 @@ def _require_clear(case: Case, assessment: Assessment) -> None:
         raise passage.in_flight(case, [])
 
 
-def _take(case: Case, claim: Claim) -> None:
+def _take(case: Case, claim: Claim, epoch: int) -> None:
     run = case.run
-    run.status, run.epoch, run.barren_claims = Status.RUNNING, run.epoch + 1, run.barren_claims + 1
+    run.status, run.epoch, run.barren_claims = Status.RUNNING, epoch, run.barren_claims + 1
     run.holder, run.error = claim.holder, ""
     run.title, run.entry = claim.title or run.title, claim.entry or run.entry
     run.version = claim.version or run.version

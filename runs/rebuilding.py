@@ -50,7 +50,8 @@ def _follow_run(standing: Standing, event: Event) -> None:
     standing.status = _STATUS_AFTER.get(event.kind, standing.status)
     match event.kind:
         case Kind.CLAIMED:
-            standing.epoch += 1
+            # After a restore it skips the epochs that may have been forgotten.
+            standing.epoch = max(standing.epoch + 1, event.epoch)
         case Kind.INTERRUPTED:
             waits = data["why"] == Interruption.SUSPENDED
             standing.status = Status.SUSPENDED if waits else Status.INTERRUPTED

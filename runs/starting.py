@@ -1,5 +1,6 @@
 """Finds a run by its key, or creates it ready for its first claim."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
@@ -11,7 +12,7 @@ from core.models import Agent
 from core.payloads import Payload
 from core.text import fingerprint
 from core.transactions import lock_name, write_transaction
-from runs import lifecycle
+from runs import lifecycle, restores, seals
 from runs.assessment import reassess
 from runs.case import open_case
 from runs.models import Label, Run
@@ -27,14 +28,17 @@ class Start:
     policy: dict[str, Any] = field(default_factory=dict)
     entry: str = ""
     parent_id: UUID | None = None
+    seal_keys: Sequence[str] = ()
 
 
 def start_run(agent: Agent, start: Start) -> Run:
     """Leave a run for a worker to pick up. If the key has a run already, that one stands."""
     with write_transaction(), open_case(find_or_create(agent, start)) as case:
+        seals.adopt(case.run, start.seal_keys)
         if not case.run.entry and case.run.epoch == 0 and not case.run.is_finished:
             # It was imported, and only now learns what continues it.
             case.run.entry, case.run.input = start.entry, start.input
+        restores.hold_if_new(case, restores.latest(agent.project_id))
         reassess(case)
         prompt_summons(case)
         return case.run

@@ -1,8 +1,10 @@
-from core.models.access import Agent, Membership, Operator, Project, Role, SignInLink, Token
+from core.models.access import Agent, Invitation, Membership, Operator, Project, Role, SignInLink, Token
 from core.models.alerts import Channel, ChannelKind, Delivery
 from core.models.audit import AuditEntry
+from core.models.deployment import Deployment
 from core.models.memory import Memory, MemoryKind, MemoryTag
 from core.models.profiles import Profile
+from core.models.restores import Restore
 from core.models.service import Pulse, Reply
 
 __all__ = [
@@ -11,6 +13,8 @@ __all__ = [
     "Channel",
     "ChannelKind",
     "Delivery",
+    "Deployment",
+    "Invitation",
     "Membership",
     "Memory",
     "MemoryKind",
@@ -20,6 +24,7 @@ __all__ = [
     "Project",
     "Pulse",
     "Reply",
+    "Restore",
     "Role",
     "SignInLink",
     "Token",

@@ -1,0 +1,46 @@
+"""The page that says what a restore may have forgotten, and on which an administrator lifts its hold."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from core.errors import Conflict, Invalid
+from core.models import Role
+from runs import lifting, restores
+from runs.console.access import ConsoleRequest, console_view
+from runs.console.forms import Form, Note
+
+
+class LiftForm(Form):
+    note = Note()
+    keep_held = forms.BooleanField(required=False)
+
+
+@console_view()
+def show(request: ConsoleRequest) -> HttpResponse:
+    return _page(request)
+
+
+@console_view(Role.ADMINISTRATOR, "POST")
+def lift(request: ConsoleRequest, restore_id: UUID) -> HttpResponse:
+    try:
+        lifting.lift(request.member, restore_id, **LiftForm.read(request.POST))
+    except (Conflict, Invalid) as refusal:
+        status = 409 if isinstance(refusal, Conflict) else 400
+        return _page(request, status, problem=str(refusal), note=request.POST.get("note", ""))
+    messages.success(request, "Lifted the hold.")
+    return redirect("restore")
+
+
+def _page(request: ConsoleRequest, status: int = 200, **context: Any) -> HttpResponse:
+    restore = restores.latest(request.member.project_id)
+    context |= {
+        "restore": restore,
+        "held": lifting.holding(restore).count() if restore else 0,
+        "may_lift": request.member.has(Role.ADMINISTRATOR),
+    }
+    return render(request, "restore.html", context, status=status)
