@@ -1,24 +1,22 @@
 """Every error as an RFC 9457 problem document."""
 
-import logging
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
-from django.db import InterfaceError, OperationalError, connection
 from django.http import Http404, HttpResponse
 from rest_framework import serializers
 from rest_framework.exceptions import APIException, ValidationError
 from rest_framework.settings import api_settings
 
+from core import outages
 from core.errors import Conflict, Invalid, NotFound
+from core.limits.refusals import Limited
 from core.payloads import encode
 
 MEDIA_TYPE = "application/problem+json"
 _CODES = {401: "unauthenticated", 403: "forbidden", 404: "not_found"}
-
-log = logging.getLogger(__name__)
 
 
 class ProblemSerializer(serializers.Serializer[Any]):
@@ -58,11 +56,20 @@ def from_exception(error: Exception, context: dict[str, Any]) -> HttpResponse | 
             return problem(
                 error.status_code, _CODES.get(error.status_code, error.default_code), str(error.detail)
             )
-        case OperationalError() | InterfaceError():
-            log.error("Cannot use the database: %s", error)
-            connection.close()
-            return problem(503, "unavailable", "The database is unavailable. Try again.")
-    return None
+        case Limited():
+            return of_limit(error)
+    return unavailable() if outages.noticed(error) else None
+
+
+def of_limit(limit: Limited) -> HttpResponse:
+    response = problem(limit.status, limit.code, str(limit))
+    if limit.retry_seconds:
+        response["Retry-After"] = str(limit.retry_seconds)
+    return response
+
+
+def unavailable() -> HttpResponse:
+    return problem(503, "unavailable", "The database is unavailable, or its disk is full. Try again.")
 
 
 def _invalid(errors: dict[str, list[str]]) -> HttpResponse:
