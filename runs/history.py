@@ -120,6 +120,8 @@ def _told(kind: Kind, data: dict[str, Any], actor: str) -> str:
             forced = ", before settle time had passed" if data["forced"] else ""
             return f"{actor} found that {label} {_OUTCOMES[data['outcome']]}{forced}."
         case Kind.APPROVED:
+            if data.get("first"):
+                return f"{actor} approved the effect, which also needs a second person."
             return (
                 f"{actor} approved {_listed(data['codes'])}{', and asked for a new plan' * data['replan']}."
             )

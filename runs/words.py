@@ -14,6 +14,8 @@ class Status(TextChoices):
 
 
 FINISHED = (Status.COMPLETED, Status.ABANDONED)
+# Named one by one, so that a query uses the status index and skips every finished run.
+UNFINISHED = tuple(status for status in Status if status not in FINISHED)
 
 
 class Code(TextChoices):

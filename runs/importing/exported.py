@@ -1,5 +1,6 @@
 """Makes a run again from its export, with new ids, and the identities that its effects have here."""
 
+import itertools
 import json
 import re
 import uuid
@@ -11,6 +12,7 @@ from django.core.exceptions import ValidationError
 from django.db import DataError, IntegrityError, ProgrammingError, transaction
 from rest_framework import exceptions
 
+from core import profiles
 from core.api.fields import KEY_CHARS, Name
 from core.errors import Conflict, Invalid
 from core.memory import store as memories
@@ -99,8 +101,12 @@ def _arrive(case: Case, actor: str) -> None:
 class _Restoration:
     def __init__(self, agent: Agent, export: Export, key: str) -> None:
         self._agent, self._export, self._key = agent, export, key
+        self._profile = profiles.of_agent(agent)
         tables = export.tables
         self._ids = {row["id"]: str(uuid.uuid4()) for rows in tables.values() for row in rows if "id" in row}
+        self._defined = {
+            (exports.TABLES[name], row["id"]) for name, rows in tables.items() for row in rows if "id" in row
+        }
         self._identities: dict[uuid.UUID, uuid.UUID] = {}
 
     def store(self) -> Run:
@@ -147,6 +153,11 @@ class _Restoration:
     def _rows(self, name: str) -> list[Any]:
         model = exports.TABLES[name]
         fields = exports.columns(model)
+        links = [(column, field.related_model) for column, field in fields.items() if field.related_model]
+        for row, (column, target) in itertools.product(self._export.tables.get(name, ()), links):
+            # Anybody can recompute the checksum, and the id could be that of another project's row.
+            if row.get(column) is not None and (target, row[column]) not in self._defined:
+                raise ValueError(f"{column} names something outside the file")
         rows = [
             {
                 column: exports.read_value(fields[column], self._renamed(model, column, value))
@@ -163,8 +174,10 @@ class _Restoration:
         return self._ids.get(value, value) if holds_id and isinstance(value, str) else value
 
     def _owner(self, row: Any, run: Run) -> uuid.UUID:
-        # Another run's attempt at a shared effect stays that run's.
-        return row.run_id if hasattr(row, "witness") else run.id
+        if hasattr(row, "witness") and row.run_id != run.id:
+            # Another run's attempt at a shared effect stays another's, under an id that no run here has.
+            return uuid.uuid5(run.id, str(row.run_id))
+        return run.id
 
     def _settle_in(self, name: str, row: Any, run: Run) -> None:
         if name == "premises":
@@ -173,6 +186,9 @@ class _Restoration:
             row.accepted_change = row.noticed_change = changes.last_number(row.resource_digest)
         elif name == "effects":
             row.identity = self._identities[row.id] = self._identity(row, run)
+            # A resend is not screened, and this project never passed the first send.
+            if not self._profile.allows(row.name) or self._profile.needs_two_people(row.name):
+                row.resends_left = 0
 
     def _identity(self, effect: Effect, run: Run) -> uuid.UUID:
         if str(effect.id) in self._unmet:
