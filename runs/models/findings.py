@@ -42,7 +42,10 @@ class Finding(Tracked):
 
     class Meta:
         indexes = [
-            models.Index(fields=["project", "opened_at"], condition=Q(closed_at=None), name="finding_open")
+            models.Index(fields=["project", "opened_at"], condition=Q(closed_at=None), name="finding_open"),
+            models.Index(
+                fields=["project", "closed_at"], condition=Q(closed_at__isnull=False), name="finding_closed"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
