@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from core.errors import Conflict, Invalid
+from core.limits import memory
 from core.models import Agent, Membership
 from core.text import fingerprint, printable
 from core.transactions import lock_name, write_transaction
@@ -28,6 +29,7 @@ class Upload:
 
 def import_file(agent: Agent, upload: Upload, by: Membership | None = None) -> Run:
     """If the agent has a run from the same content, under this key when one is given, that one stands."""
+    memory.reserve_for_json(upload.file)
     contents = formats.read(upload.file, upload.name)
     if export := exported.Export.within(contents.state):
         return _import_export(agent, export, upload, by)
