@@ -195,7 +195,7 @@ class GrantSerializer(s.Serializer[Any]):
 
 class OrderSerializer(s.Serializer[Any]):
     id = s.UUIDField(source="effect.id")
-    attempt = s.IntegerField(source="effect.attempt_count")
+    attempt = s.IntegerField(source="effect.attempt_number")
     idempotency_key = s.UUIDField(source="effect.idempotency_key")
     action = s.ChoiceField([action.value for action in Action])
     resend = s.BooleanField()
