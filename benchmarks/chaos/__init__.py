@@ -1,0 +1,1 @@
+"""Kills every part of a deployment while agents work, and checks the promises. See docs/chaos.md."""
