@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
-from runs.models import Event, Finding, Run
+from runs.models import Event, Finding
 from runs.words import DECISIONS, Code, Interruption, Kind
 
 LONGEST_DAYS = 90
@@ -57,10 +57,10 @@ class Overview:
 
 def overview(project_id: UUID, now: datetime, days: int) -> Overview:
     since = now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=days - 1)
-    alive = Run.objects.filter(Q(finished_at=None) | Q(finished_at__gte=since), project=project_id)
-    events = Event.objects.filter(run__in=alive.values("id"), at__range=(since, now))
+    events = Event.objects.filter(run__project=project_id, at__range=(since, now))
     findings = Finding.objects.filter(project=project_id).exclude(code=Code.OPERATOR_HOLD)
-    opened = findings.filter(opened_at__gte=since)
+    # The first condition follows from the second, and lets the database start from its indexes.
+    opened = findings.filter(Q(closed_at=None) | Q(closed_at__gte=since), opened_at__gte=since)
     decided = findings.filter(closed_at__gte=since).exclude(closed_by="")
     waits = [closed - began for began, closed in decided.values_list("opened_at", "closed_at") if closed]
     by_wait = Counter(next(name for name, limit in WAITS.items() if wait < limit) for wait in waits)

@@ -94,7 +94,7 @@ def escalations(
     if version is not None:
         found = found.filter(run__version=version)
     if q:
-        found = found.filter(Q(message__icontains=q) | search.about_matching_runs(member.project_id, q))
+        found = found.filter(Q(message__icontains=q) | search.matching(member.project_id, q, "run__"))
     return found
 
 

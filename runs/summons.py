@@ -31,12 +31,13 @@ def _calls(channel: Channel, now: datetime) -> Iterator[tuple[uuid.UUID, dict[st
     checks_due_at = dict(due.values_list("run_id").annotate(Min("due_at")))
     ready = Q(project=channel.project_id, status=Status.READY, restart_at__lte=now)
     runs = (
-        Run.objects.filter(ready | Q(id__in=due.values("run_id")), agent=channel.agent_id)
+        Run.objects.filter(agent=channel.agent_id)
         # A live worker answers its own checks.
         .exclude(status=Status.RUNNING)
         .only("status", "epoch", "policy_fields", "restart_at", "waiting_since_at")
     )
-    for run in list(runs):
+    # With OR, the database would read every run that the agent ever had.
+    for run in list(runs.filter(ready).union(runs.filter(id__in=due.values("run_id")))):
         is_ready = run.status == Status.READY and run.restart_at <= now
         since = max(run.restart_at, run.waiting_since_at) if is_ready else checks_due_at.get(run.id)
         if since is None:

@@ -26,17 +26,20 @@ def page_of(
     request: Request, rows: QuerySet[Any], order: tuple[str, ...], limit: int
 ) -> tuple[list[Any], str | None]:
     """The rows of the page asked for, and the address of the next. `order` must leave no ties."""
-    if cursor := request.query_params.get("cursor"):
-        try:
-            rows = rows.filter(_after(order, signing.loads(cursor, salt=request.path)))
-        except signing.BadSignature:
-            raise Invalid("cursor", "Not a cursor from this list. Follow an earlier page's `next`.") from None
-    page = list(rows.order_by(*order)[: limit + 1])
+    page = list(past_cursor(request, rows, order).order_by(*order)[: limit + 1])
     if len(page) <= limit:
         return page, None
     last = [str(getattr(page[limit - 1], column.lstrip("-"))) for column in order]
     cursor = signing.dumps(last, salt=request.path)
     return page[:limit], replace_query_param(request.build_absolute_uri(), "cursor", cursor)
+
+
+def past_cursor(request: Request, rows: QuerySet[Any], order: tuple[str, ...]) -> QuerySet[Any]:
+    cursor = request.query_params.get("cursor")
+    try:
+        return rows.filter(_after(order, signing.loads(cursor, salt=request.path))) if cursor else rows
+    except signing.BadSignature:
+        raise Invalid("cursor", "Not a cursor from this list. Follow an earlier page's `next`.") from None
 
 
 def _after(order: tuple[str, ...], values: list[str]) -> Q:

@@ -5,17 +5,15 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
 
 from core.text import fingerprint
 from runs.models import Concern, Event, Finding, Run
-from runs.words import FINISHED, Code, Kind, Status
+from runs.words import UNFINISHED, Code, Kind, Status
 
 EXPIRING = "expiring"
 EXPIRED = "expired"
 NEW_PER_PASS = 5000
-# Named one by one, so that the search uses the index and skips every completed run.
-_UNFINISHED = [status for status in Status if status not in FINISHED]
 
 
 def ended(project_id: UUID) -> QuerySet[Concern]:
@@ -37,12 +35,13 @@ def new(project_id: UUID, arose_by: datetime) -> Iterator[tuple[Concern, bool]]:
     """Unsaved concerns, each with whether people know of it already."""
     for finding in _new_findings(project_id, arose_by)[:NEW_PER_PASS]:
         yield _of_finding(finding), _is_known(finding)
-    warned = _new_runs(project_id, EXPIRING).filter(status__in=_UNFINISHED, warned_at__lte=arose_by)
+    warned = _new_runs(project_id, EXPIRING).filter(status__in=UNFINISHED, warned_at__lte=arose_by)
     for run in warned[:NEW_PER_PASS]:
         yield _of_run(run, EXPIRING, run.warned_at), False
-    by_limit = Event.objects.filter(run=OuterRef("id"), kind=Kind.ABANDONED, actor="")
+    # Not EXISTS, for which PostgreSQL may start from the events, and read them all.
+    actor = Subquery(Event.objects.filter(run=OuterRef("id"), kind=Kind.ABANDONED).values("actor")[:1])
     abandoned = _new_runs(project_id, EXPIRED).filter(status=Status.ABANDONED, acknowledged_at=None)
-    for run in abandoned.filter(Exists(by_limit), finished_at__lte=arose_by)[:NEW_PER_PASS]:
+    for run in abandoned.alias(by=actor).filter(by="", finished_at__lte=arose_by)[:NEW_PER_PASS]:
         yield _of_run(run, EXPIRED, run.finished_at), False
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from django.db.models import Prefetch, QuerySet
 from django.utils import timezone
 
+from core.api.pages import past_cursor
 from core.api.views import Listing, Reading
 from core.errors import Invalid
 from core.models import Role
@@ -38,8 +39,6 @@ class Runs(agents.StartRun, Listing):
             runs = runs.filter(entry__in=query["entry"])
         if "key" in query:
             runs = runs.filter(key_digest=fingerprint(query["key"]))
-        if "q" in query:
-            runs = runs.filter(search.matching(self.token.owner.project_id, query["q"]))
         if "parent_id" in query:
             runs = runs.filter(parent=query["parent_id"])
         if "label" in query:
@@ -48,6 +47,8 @@ class Runs(agents.StartRun, Listing):
             runs = runs.filter(restart_at__lte=timezone.now())
         if query.get("unacknowledged"):
             runs = runs.filter(status=Status.ABANDONED, acknowledged_at=None)
+        if "q" in query:
+            runs = self._matching(runs, query)
         still_open = (
             Finding.objects.filter(closed_at=None)
             .select_related("wait")
@@ -56,6 +57,13 @@ class Runs(agents.StartRun, Listing):
         )
         findings: Any = Prefetch("findings", still_open, to_attr="open_findings")
         return runs.defer("input").select_related("agent").prefetch_related(findings)
+
+    def _matching(self, runs: QuerySet[Run], query: dict[str, Any]) -> QuerySet[Run]:
+        project_id, text = self.token.owner.project_id, query["q"]
+        if query.get("due"):
+            return runs.filter(search.matching(project_id, text))
+        unseen = past_cursor(self.request, runs, self.order)
+        return search.newest(unseen, project_id, text, query["limit"] + 1).runs
 
 
 class OneRun(RunRoute, Reading):

@@ -21,6 +21,7 @@ _INTERRUPTIONS: dict[str, str] = {
     Interruption.RELEASED: "Worker stopped or failed",
     Interruption.HELD: "Held for a person",
     Interruption.APPROVAL: "Asked for approval",
+    Interruption.QUESTION: "Asked a question",
     Interruption.SUSPENDED: "Began to wait",
     Interruption.REPLANNED: "Had to replan",
     Interruption.ABANDONED: "Abandoned while running",

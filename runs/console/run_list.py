@@ -1,8 +1,10 @@
 """Every run, and the abandoned ones that wait for cleanup."""
 
+from collections import Counter
 from typing import Any
+from uuid import UUID
 
-from django.db.models import Case, Count, OuterRef, QuerySet, Subquery, When
+from django.db.models import Case, Count, OuterRef, Q, QuerySet, Subquery, When
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -11,22 +13,26 @@ from effects.words import EffectState
 from runs import search
 from runs.console.access import ConsoleRequest, console_view
 from runs.console.forms import PageForm, RunsForm
-from runs.console.paging import numbered
+from runs.console.paging import PAGE_ROWS, numbered
 from runs.models import Finding, Run
 from runs.queue import SEVERITY
 from runs.words import Status
 
+# An exact count would read every run.
+COUNTED_RUNS = 1000
+
 
 @console_view()
 def runs(request: ConsoleRequest) -> HttpResponse:
-    asked, found = RunsForm.read(request.GET), Run.objects.visible_to(request.member)
-    if asked["q"]:
-        found = found.filter(search.matching(request.member.project_id, asked["q"]))
+    asked, visible = RunsForm.read(request.GET), Run.objects.visible_to(request.member)
     if asked["parent"]:
-        found = found.filter(parent=asked["parent"])
-    counts = dict(found.values_list("status").annotate(Count("id")))
-    if asked["status"]:
-        found = found.filter(status=asked["status"])
+        visible = visible.filter(parent=asked["parent"])
+    tab = Q(status=asked["status"]) if asked["status"] else Q()
+    if asked["q"]:
+        wanted = asked["page"] * PAGE_ROWS + 1
+        found, counts = _searched(visible, tab, request.member.project_id, asked["q"], wanted)
+    else:
+        found, counts = visible.filter(tab), _counts(visible)
     rank = Case(*(When(code=code, then=place) for place, code in enumerate(SEVERITY)))
     worst = Finding.objects.filter(run=OuterRef("id"), closed_at=None).order_by(rank, "opened_at", "id")
     rows = found.annotate(
@@ -34,10 +40,33 @@ def runs(request: ConsoleRequest) -> HttpResponse:
     ).order_by("-created_at", "id")
     context = {
         "asked": asked,
-        "total": sum(counts.values()),
-        "tabs": [(status, counts.get(status, 0)) for status in Status.values],
+        "total": _shown(sum(counts.values())) if counts is not None else "",
+        "tabs": [(status, "" if counts is None else _shown(counts[status])) for status in Status.values],
+        "has_any": bool(counts and counts.total()),
     }
     return render(request, "runs/list.html", context | _page(rows, asked["page"]))
+
+
+def _counts(runs: QuerySet[Any]) -> Counter[str]:
+    # In the index's order, so that no more of it is read than is counted.
+    moments = runs.order_by("-created_at").values("created_at")
+    return Counter(
+        {status: moments.filter(status=status)[: COUNTED_RUNS + 1].count() for status in Status.values}
+    )
+
+
+def _searched(
+    runs: QuerySet[Any], tab: Q, project_id: UUID, text: str, wanted: int
+) -> tuple[QuerySet[Any], Counter[str] | None]:
+    """The tab's matches, and every tab's count unless the text is too common to count."""
+    found = search.newest(runs, project_id, text, wanted)
+    if found.is_whole:
+        return found.runs.filter(tab), Counter(dict(found.runs.values_list("status").annotate(Count("id"))))
+    return (search.newest(runs.filter(tab), project_id, text, wanted) if tab else found).runs, None
+
+
+def _shown(count: int) -> str:
+    return f"{COUNTED_RUNS:,}+" if count > COUNTED_RUNS else f"{count:,}"
 
 
 @console_view()
