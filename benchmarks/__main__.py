@@ -18,6 +18,16 @@ from benchmarks.stage import DATABASE_URL, run_part, unwind_on_signals
 
 PARTS = {
     "latency": "One durable write",
+    "throughput": "Many agents",
+    "checkpoints": "Large and late checkpoints",
+    "conversation_storage": "A conversation's storage",
+    "langgraph_storage": "The same conversation in LangGraph",
+    "scale": "A million runs",
+    "lapsing": "Leases that lapse at once",
+    "footprint": "An idle server",
+    "import_time": "Importing the client",
+    "local_files": "Local files",
+    "crashes": "Crashes",
 }
 PACKAGES = ("safepoint", "dbos", "langgraph", "langgraph-checkpoint-postgres", "temporalio", "psycopg")
 

@@ -30,7 +30,7 @@ def measure(rounds: int, turn_ms: float) -> dict[str, list[float]]:
         addresses = {peer: [stack.enter_context(stage.database())] for peer in (bare, dbos, langgraph)}
         addresses[ours] = [server.url, server.token(agent="benchmark")]
         process = {
-            system: stack.enter_context(stage.processes(system.connect, *address))
+            system: stack.enter_context(stage.process(system.connect, *address))
             for system, address in addresses.items()
         }
         for name in stage.alternating(list(WRITES), 1 + rounds):

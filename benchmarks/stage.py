@@ -27,6 +27,8 @@ _PROSE = " ".join(" ".join(pydoc_data.topics.topics.values()).split()).encode("a
 
 def run_part(name: str, quick: bool) -> None:
     unwind_on_signals()
+    # Agents that are killed here must leave nothing in the home folder, and no tracing may slow a peer.
+    os.environ.update(SAFEPOINT_SPOOL_DIR="off", LANGSMITH_TRACING="false")
     importlib.import_module(f"benchmarks.{name}").main(quick)
 
 
@@ -60,9 +62,9 @@ def server(**env: str) -> Server:
     return Server(SAFEPOINT_SWEEP_SECONDS="", **env)
 
 
-def processes(connect: Callable[..., None], *arguments: Any, count: int = 1) -> ProcessPoolExecutor:
-    """Fresh interpreters, so that one contender's threads and garbage cost no other anything."""
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), connect, arguments)
+def process(connect: Callable[..., None], *arguments: Any) -> ProcessPoolExecutor:
+    """A fresh interpreter, so that one contender's threads and garbage cost no other anything."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), connect, arguments)
 
 
 def alternating(contenders: Sequence[T], rounds: int) -> Iterator[T]:

@@ -1,7 +1,8 @@
 """DBOS, which writes to PostgreSQL from the agent's own process."""
 
-from dbos import DBOS
+from dbos import DBOS, SetWorkflowID
 
+from benchmarks import shop
 from benchmarks.stage import timed
 
 
@@ -27,3 +28,23 @@ def _step(text: str) -> str:
 @DBOS.workflow()
 def steps(texts: list[str]) -> list[float]:
     return timed(lambda _, text: _step(text), texts)
+
+
+_read_total, _plan, _refund = (DBOS.step()(step) for step in (shop.read_total, shop.plan, shop.refund))
+
+
+@DBOS.workflow()
+def _refund_order(order_url: str) -> str:
+    _refund(order_url, _plan(order_url, _read_total(order_url)))
+    return "completed"
+
+
+def refunds(url: str, order_urls: list[str]) -> None:
+    def job(order_url: str) -> str:
+        with SetWorkflowID(order_url):
+            return DBOS.start_workflow(_refund_order, order_url).get_result()
+
+    # Launching recovers the workflows that were cut short.
+    connect(url)
+    shop.work_on(order_urls, job)
+    DBOS.destroy()

@@ -3,6 +3,7 @@
 import uuid
 
 import safepoint
+from benchmarks import shop
 from benchmarks.stage import timed
 
 _client: safepoint.Client
@@ -47,3 +48,25 @@ def effects_on_a_premise(texts: list[str]) -> list[float]:
     with _client.run(uuid.uuid4()) as run:
         load_order(run.key)
         return timed(lambda number, text: send_about(run.key, number, text), texts)
+
+
+def _find_refund(effect: safepoint.Effect) -> safepoint.Applied | safepoint.Absent:
+    return safepoint.Applied(None) if shop.is_refunded(effect.request["order_url"]) else safepoint.Absent()
+
+
+def refunds(url: str, token: str, look_up: bool, order_urls: list[str]) -> None:
+    connect(url, token)
+    read_total = safepoint.premise(shop.read_total)
+    verify = _find_refund if look_up else None
+    refund = safepoint.effect(key=["order_url"], verify=verify, settle_seconds=2)(shop.refund)
+
+    def job(order_url: str) -> str:
+        try:
+            with _client.run(order_url, lease_seconds=5) as run:
+                total = read_total(order_url)
+                refund(order_url, run.step("plan", lambda: shop.plan(order_url, total)))
+        except safepoint.Held:
+            return "held for a person"
+        return "completed"
+
+    shop.work_on(order_urls, job)
