@@ -10,7 +10,7 @@ from urllib.parse import quote
 from safepoint._api import Api, Json, Request, post, refusal, refuses_payload
 from safepoint._connection import Connection
 from safepoint._drivers import BLOCKING, Driver, drive
-from safepoint._errors import SafepointError, Unavailable
+from safepoint._errors import ApiError, SafepointError, Unavailable
 from safepoint._session import Session
 from safepoint._spool import discard
 
@@ -69,7 +69,9 @@ class Outcome:
             if not refuses_payload(error):
                 raise
             if "result" not in self._report:
-                discard(self._file)
+                # A proxy's refusal has no code, and may pass.
+                if isinstance(error, ApiError) and error.code:
+                    discard(self._file)
                 raise
             log.warning("%s The effect is recorded as applied, with no result.", error)
             self._report = {"outcome": "applied", "result_missing": True}

@@ -23,7 +23,8 @@ def declare(provider):
         async def look_up(effect):
             return provider.look_up(effect)
 
-        options |= provider.safeguard(safeguard) | ({"verify": look_up} if safeguard == "look-up" else {})
+        options = provider.safeguard(safeguard) | options
+        options |= {"verify": look_up} if safeguard == "look-up" else {}
         return safepoint.effect(key=["order_id"], name=name, not_applied_on=Declined, **options)(send)
 
     return declare
@@ -96,7 +97,8 @@ def test_parallel_effects_each_keep_their_own_record_in_any_order(ticket, declar
         if order_id == "B":
             await never.wait()
 
-    book = declare("book", before=before, parallel=True)
+    # The end of settle time would change the evidence under the operator below.
+    book = declare("book", before=before, parallel=True, settle_seconds=3600)
 
     @safepoint.agent
     async def trip(run):
