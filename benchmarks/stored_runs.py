@@ -73,8 +73,8 @@ def _finished_runs(agent: Agent, operator: Person, clock: Clock) -> list[str]:
 def prepare(agent: Agent, operator: Person) -> None:
     console = Visitor(operator)
     held, old = Run.objects.get(key="unknown-0"), Run.objects.get(key=f"ticket-{RARE_TICKET}")
-    # No other key starts with the newest ticket's, at either size.
-    newest = Run.objects.filter(project=old.project_id, key__startswith="ticket-").latest("created_at")
+    # No other key starts with this one, at either size.
+    key = f"ticket-{Run.objects.count() * 481_526 // 1_000_000}"
     pages = {
         "Queue": "/",
         "Queue, searched": "/?q=damaged",
@@ -83,7 +83,7 @@ def prepare(agent: Agent, operator: Person) -> None:
         "Search for a common word": "/runs?q=teapot",
         "Search for a rare one": f"/runs?q={_plant(old)}",
         "Search for a missing one": "/runs?q=samovar",
-        "Search for a key": f"/runs?q={newest.key}",
+        "Search for a key": f"/runs?q={key}",
         "Search for an idempotency key": f"/runs?q={Effect.objects.get(run_id=old.id).idempotency_key}",
         "Run page, held": f"/runs/{held.id}",
         "Run page, oldest": f"/runs/{old.id}",

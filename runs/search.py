@@ -4,6 +4,7 @@ Two ways keep that quick however many runs there are. A common text fills a page
 one is looked up in PostgreSQL's trigram indexes, or where there are none, by reading every run.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -16,8 +17,9 @@ from runs.models import Label, Run
 from runs.words import UNFINISHED
 
 # How many of the newest runs are read, and then how many if those show that it would fill the page.
-WINDOWS = (500, 5000)
+WINDOWS = (250, 5000)
 _LISTED_IDS = 1000
+_LONG_WORD = re.compile("[0-9A-Za-z]{4,}")
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Found:
 
 def newest(runs: QuerySet[Any], project_id: UUID, text: str, wanted: int) -> Found:
     """Those of `runs` that match, or at least the newest `wanted` of them."""
-    test, moments = matching(project_id, text), runs.order_by("-created_at").values_list("created_at")
+    named = _named(project_id, text)
+    test, moments = _test(text, named), runs.order_by("-created_at").values_list("created_at")
     for window in WINDOWS:
         edge = moments[window : window + 1].first()
         if edge is None:
@@ -40,31 +43,43 @@ def newest(runs: QuerySet[Any], project_id: UUID, text: str, wanted: int) -> Fou
             return Found(recent, is_whole=False)
         if count * WINDOWS[-1] < wanted * window:
             break
-    indexed = _look_up(project_id, text)
-    # Given the ids themselves, the planner knows how few they are.
-    ids = list(indexed[: _LISTED_IDS + 1])
-    return Found(runs.filter(id__in=ids if len(ids) <= _LISTED_IDS else indexed), is_whole=True)
+    for part in dict.fromkeys((_telling_part(text), text)):
+        indexed = _look_up(project_id, part, named)
+        # Given the ids themselves, the planner knows how few they are.
+        if len(ids := list(indexed[: _LISTED_IDS + 1])) <= _LISTED_IDS:
+            return Found(runs.filter(test, id__in=ids), is_whole=True)
+    return Found(runs.filter(id__in=indexed), is_whole=True)
 
 
 def matching(project_id: UUID, text: str, run: str = "") -> Q:
     """A test of each row, for queries that have few. `run` is the path to the run, such as "run__"."""
+    return _test(text, _named(project_id, text), run)
+
+
+def _test(text: str, named: list[UUID], run: str = "") -> Q:
     # Not EXISTS, which PostgreSQL may answer by reading every label first.
     label = Label.objects.filter(run=OuterRef(f"{run}id"), text__icontains=text).values("run")[:1]
     return (
         Q(**{f"{run}key__icontains": text})
         | Q(**{f"{run}title__icontains": text})
-        | Q(**{f"{run}id__in": _named(project_id, text)})
+        | Q(**{f"{run}id__in": named})
         | Q(IsNull(Subquery(label), False))
     )
 
 
-def _look_up(project_id: UUID, text: str) -> QuerySet[Any]:
+def _telling_part(text: str) -> str:
+    """In "ticket-48152", the number. The index is far slower over a word that every key has."""
+    numbers = [word for word in _LONG_WORD.findall(text) if not word.isalpha()]
+    return max(numbers, key=len, default=text)
+
+
+def _look_up(project_id: UUID, text: str, named: list[UUID]) -> QuerySet[Any]:
     # Only finished runs are in the index, so that it costs a run at work nothing.
     worded = Run.objects.filter(Q(key__icontains=text) | Q(title__icontains=text), project=project_id)
     ids = worded.values_list("id", flat=True)
     labelled = Label.objects.filter(text__icontains=text).values_list("run", flat=True)
-    named = Run.objects.filter(id__in=_named(project_id, text)).values_list("id", flat=True)
-    return ids.filter(finished_at__isnull=False).union(ids.filter(status__in=UNFINISHED), labelled, named)
+    by_id = Run.objects.filter(id__in=named).values_list("id", flat=True)
+    return ids.filter(finished_at__isnull=False).union(ids.filter(status__in=UNFINISHED), labelled, by_id)
 
 
 def _named(project_id: UUID, text: str) -> list[UUID]:

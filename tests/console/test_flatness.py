@@ -18,11 +18,13 @@ def tickets(agent, clock, monkeypatch):
     monkeypatch.setattr(search, "WINDOWS", (3, 6))
     for module in (paging, run_list):
         monkeypatch.setattr(module, "PAGE_ROWS", 2)
-    runs = []
+    runs, lots = [], ["a-1000", "b-1000", *["a-2000", "b-2000"] * 3, *"wxyz"]
     for number in range(12):
         clock.wait(1)
         title = "An old Teapot" if number < 4 else "A lamp"
-        run = agent.start(f"ticket-{number}", title=title, labels={"bin": f"{number // 2}%"})
+        run = agent.start(
+            f"ticket-{number}", title=title, labels={"bin": f"{number // 2}%", "lot": lots[number]}
+        )
         if number == 1:
             run.effect = run.send()
         if number % 2:
@@ -57,6 +59,8 @@ def test_a_search_finds_every_match_in_order_however_old_or_common(console, oper
         "ket-1": [1, 10, 11],
         "bin=0%": [0, 1],
         "n=_": [],
+        "a-1000": [0],
+        "b-2000": [3, 5, 7],
         tickets[0].id: [0],
         tickets[1].effect["idempotency_key"]: [1],
     }
