@@ -9,10 +9,11 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import safepoint
+from safepoint import _tags
 from safepoint._api import post
 from safepoint._decoding import decode
 from safepoint._encoding import MAX_DEPTH, encode
@@ -62,6 +63,41 @@ values = st.recursive(
 @given(values)
 def test_any_supported_value_comes_back_with_its_types_and_order(value):
     assert spelled(round_trip(value)) == spelled(value)
+
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | any_text,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(any_text, inner, max_size=2),
+    max_leaves=4,
+)
+# Each tag, with what belongs to another tag or to none.
+forgeries = st.fixed_dictionaries(
+    {
+        "$safepoint": st.sampled_from([*_tags._SCALARS, *_tags.COLLECTIONS, "dict"]),
+        "value": json_values | st.lists(st.lists(atoms.map(encode), max_size=2), max_size=2) | atoms.map(str),
+    },
+    optional={"zone": any_text, "fold": json_values},
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
+@given(forgeries)
+@example({"$safepoint": "set", "value": [{"$safepoint": "decimal", "value": "sNaN"}]})
+def test_anything_stored_is_either_a_decode_error_or_a_value_that_can_be_stored_again(stored):
+    try:
+        value = decode(stored)
+    except safepoint.DecodeError:
+        return
+    assert spelled(round_trip(value)) == spelled(value)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=30)
+@given(st.lists(hashables, unique=True, max_size=12))
+@example([0, 8, 16, "a", b"a"])
+def test_a_set_is_stored_alike_in_whatever_order_it_was_built(members):
+    backwards = members[::-1]
+
+    assert json.dumps(encode(set(members))) == json.dumps(encode(set(backwards)))
 
 
 @pytest.mark.parametrize("name", AWKWARD)
