@@ -21,7 +21,12 @@ log = logging.getLogger(__name__)
 class Channel(virtual.Channel):
     def _put(self, queue: str, message: dict[str, Any], **kwargs: Any) -> None:
         draft = self._folder(queue) / f"{time.time_ns():020}-{uuid.uuid4().hex}.draft"
-        draft.write_text(dumps(message), encoding="utf-8")
+        try:
+            draft.write_text(dumps(message), encoding="utf-8")
+        except OSError:
+            # A full disk would leave one behind at every tick.
+            draft.unlink(missing_ok=True)
+            raise
         draft.rename(draft.with_suffix(".message"))
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:

@@ -149,10 +149,10 @@ def remind_seconds() -> float:
     return _seconds("SAFEPOINT_REMIND_SECONDS", default=3600, most=30 * 86400)
 
 
-def proxies() -> int:
-    text = os.environ.get("SAFEPOINT_PROXIES") or "0"
-    if text not in set("0123456789"):
-        raise ImproperlyConfigured("SAFEPOINT_PROXIES must be a number from 0 to 9.")
+def whole_number(name: str, *, default: int, least: int, most: int) -> int:
+    text = os.environ.get(name) or str(default)
+    if not (text.isascii() and text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
+        raise ImproperlyConfigured(f"{name} must be a number from {least} to {most}.")
     return int(text)
 
 

@@ -16,8 +16,12 @@ def ready(request: HttpRequest) -> JsonResponse:
     """The broker is left out: claims and effects pass the gate without it."""
     try:
         with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
+            cursor.execute("SELECT pg_is_in_recovery()" if connection.vendor == "postgresql" else "SELECT 0")
+            [unusable] = cursor.fetchone()
     except Error:
+        unusable = True
+    if unusable:
+        # After a failover, a new connection may find the primary.
         connection.close()
         return JsonResponse({"status": "no database"}, status=503, headers={"Retry-After": "1"})
     return JsonResponse({"status": "ok"})

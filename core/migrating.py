@@ -19,7 +19,7 @@ _ADVISORY_LOCK = int.from_bytes(b"safepnt!")
 
 
 def migrate() -> None:
-    with _alone():
+    with alone():
         if not connection.introspection.table_names():
             schema.create()
         elif _is_behind():
@@ -27,7 +27,7 @@ def migrate() -> None:
 
 
 def require_migrated() -> None:
-    with _alone():
+    with alone():
         if _is_behind():
             raise Refusal("The database is not up to date: run `safepoint migrate` first.")
 
@@ -50,7 +50,7 @@ def _on_disk() -> set[tuple[str, str]]:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def alone() -> Iterator[None]:
     # Taken before connecting: two first connections to a new SQLite file race to set its journal mode.
     with (settings.DATA_DIR / "migrate.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

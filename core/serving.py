@@ -67,6 +67,7 @@ def _load_in_worker(as_node: bool) -> WSGIApplication:
         # Import every view now, so that the first agent after a restart does not wait for it.
         import_module(settings.ROOT_URLCONF)
     from core import clock, logs, uptime
+    from core.limits.admission import limited
     from core.observing import observed
 
     logs.capture_strays()
@@ -75,7 +76,7 @@ def _load_in_worker(as_node: bool) -> WSGIApplication:
         exit_after(clock.wait_for_drift)
     uptime.start_api_pulse()
     connection.close()
-    return drained(observed(application))
+    return drained(observed(limited(application)))
 
 
 def _allow_open_files(wanted: int) -> None:

@@ -10,10 +10,12 @@ import time
 from datetime import datetime, timedelta
 
 from django.db import Error, connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core import clock
 from core.models import Pulse
+from core.sql.queries import Query
 from core.transactions import write_transaction
 
 API = "api"
@@ -37,7 +39,7 @@ def pulse(part: str, *, restarted: bool = False) -> None:
 
 def last_pulse(part: str) -> Pulse | None:
     """By this machine's clock."""
-    if found := Pulse.objects.filter(part=part).first():
+    if found := _pulse_of.first(part):
         found.since_at, found.seen_at = found.since_at + clock.skew(), found.seen_at + clock.skew()
     return found
 
@@ -73,6 +75,11 @@ def lease_end_by(
         # The API may have died just before the end. Its next pulse, or the lack of one, will tell.
         return now + timedelta(milliseconds=1)
     return end
+
+
+@Query
+def _pulse_of(part: str) -> QuerySet[Pulse]:
+    return Pulse.objects.filter(part=part)
 
 
 def _keep_pulsing() -> None:

@@ -4,6 +4,9 @@ from core import health, metrics
 from core.api.schema import SchemaView
 from core.api.views import no_such_route
 
+handler400 = "core.failures.bad_request"
+handler500 = "core.failures.server_error"
+
 urlpatterns = [
     path("livez", health.live),
     path("readyz", health.ready),
