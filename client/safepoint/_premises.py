@@ -25,7 +25,7 @@ async def read(declaration: PremiseDeclaration, io: Driver, arguments: Arguments
         began_at = now()
         body["value"] = await _checks.read_premise(io, function, arguments)
         body["age_seconds"] = round(now() - began_at, 6)
-        recorded = await session.ask(io, session.request("premises", body))
+        recorded = await session.ask(io, session.request("premises", body, once=True))
         session.premises[identity] = session.open_own(recorded["value"], "premise", *identity)
     if session.premises[identity] is None:
         return None
