@@ -16,8 +16,10 @@ from effects.models import Attempt, Effect, Share
 from runs.models import Label, Run
 from runs.words import UNFINISHED
 
-# How many of the newest runs are read, and then how many if those show that it would fill the page.
-WINDOWS = (250, 5000)
+# How many of the newest runs are read for each one wanted: first, and then if that looks like being enough.
+WINDOWS = (5, 100)
+# Fewer would be too small a sample.
+FEWEST_WANTED = 50
 _LISTED_IDS = 1000
 _LONG_WORD = re.compile("[0-9A-Za-z]{4,}")
 
@@ -33,8 +35,9 @@ def newest(runs: QuerySet[Any], project_id: UUID, text: str, wanted: int) -> Fou
     """Those of `runs` that match, or at least the newest `wanted` of them."""
     named = _named(project_id, text)
     test, moments = _test(text, named), runs.order_by("-created_at").values_list("created_at")
+    wanted = max(wanted, FEWEST_WANTED)
     for window in WINDOWS:
-        edge = moments[window : window + 1].first()
+        edge = moments[window * wanted :].first()
         if edge is None:
             return Found(runs.filter(test), is_whole=True)
         recent = runs.filter(test, created_at__gte=edge[0])

@@ -15,7 +15,8 @@ from runs.console import paging, run_list
 @pytest.fixture
 def tickets(agent, clock, monkeypatch):
     """Twelve runs, oldest first, behind windows and pages of a few. The odd ones are completed."""
-    monkeypatch.setattr(search, "WINDOWS", (3, 6))
+    monkeypatch.setattr(search, "WINDOWS", (1, 2))
+    monkeypatch.setattr(search, "FEWEST_WANTED", 1)
     for module in (paging, run_list):
         monkeypatch.setattr(module, "PAGE_ROWS", 2)
     runs, lots = [], ["a-1000", "b-1000", *["a-2000", "b-2000"] * 3, *"wxyz"]
