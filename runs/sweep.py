@@ -1,30 +1,67 @@
-"""Reviews every run whose time has come. Safe to lose, to double and to run concurrently."""
+"""Reviews every run whose time has come. Safe to lose, to double and to run concurrently.
+
+Sweeps share the work by passing over whatever is locked. A run that is passed over stays due, unless whoever
+held it has reviewed it.
+"""
 
 import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
 
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, OperationalError, connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core import uptime
-from core.errors import NotFound
+from core.transactions import write_transaction
+from runs import lapses
 from runs.assessment import review
 from runs.models import Run
 
-RUNS_PER_SWEEP = 5000
+RUNS_PER_SWEEP = 20_000
+# A live agent's write may have to wait for one batch.
+BATCH_RUNS = 50
+_YIELD_SECONDS = 0.001
 
 log = logging.getLogger(__name__)
 
 
 def sweep() -> None:
-    due = Run.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
-    for run_id in list(due.values_list("id", flat=True)[:RUNS_PER_SWEEP]):
-        try:
-            review(run_id, serving=False)
-        except NotFound:
-            continue
-        except (OperationalError, InterfaceError):
-            raise
-        except Exception:
-            # One run that cannot be judged must not keep the rest from it.
-            log.exception("Cannot review run %s.", run_id)
+    due = Run.objects.filter(due_at__lte=timezone.now())
+    ids = list(due.order_by("due_at").values_list("id", flat=True)[:RUNS_PER_SWEEP])
+    for first in range(0, len(ids), BATCH_RUNS):
+        _review_batch(due, ids[first : first + BATCH_RUNS])
+        if first + BATCH_RUNS < len(ids):
+            uptime.pulse(uptime.SWEEP)
     uptime.pulse(uptime.SWEEP)
+
+
+def _review_batch(due: QuerySet[Run], ids: list[UUID]) -> None:
+    left = ids
+    with _turn("a batch of runs"):
+        left = lapses.review_together(list(_unlocked(due.filter(id__in=ids)).defer("input", "result")))
+    for run_id in left:
+        with _turn(f"run {run_id}"):
+            if _unlocked(due.filter(id=run_id)).values_list("id"):
+                review(run_id, serving=False)
+
+
+def _unlocked(runs: QuerySet[Run]) -> QuerySet[Run]:
+    return runs.select_for_update(no_key=True, skip_locked=True)
+
+
+@contextmanager
+def _turn(what: str) -> Iterator[None]:
+    try:
+        with write_transaction():
+            yield
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:
+        # One run that cannot be judged must not keep the rest from it.
+        log.exception("Cannot review %s.", what)
+    if connection.vendor == "sqlite":
+        # Its one lock goes to whoever asks first, which would always be this thread.
+        time.sleep(_YIELD_SECONDS)

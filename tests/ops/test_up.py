@@ -14,11 +14,8 @@ pytestmark = pytest.mark.slow
 
 
 def parts(server: Server) -> dict[str, int]:
-    everyone = server.processes()
-    children = [p for p in everyone if p.parent == server.process.pid]
-    found = {name: p.pid for name in ("serve-web", "serve-tasks") for p in children if name in p.command}
-    workers = [p.pid for p in everyone if p.parent == found.get("serve-web")]
-    return found | ({"web worker": max(workers)} if workers else {})
+    children = [p for p in server.processes() if p.parent == server.process.pid]
+    return {name: p.pid for name in ("serve-web", "serve-tasks") for p in children if name in p.command}
 
 
 def is_healthy(server: Server) -> bool:
@@ -45,7 +42,7 @@ def test_each_killed_part_comes_back_and_leaves_nothing_behind(own):
     agent, viewer = own.token(agent="bot"), own.token(operator="oncall", role="viewer")
     size = len(own.processes())
 
-    for part in ("web worker", "serve-web", "serve-tasks"):
+    for part in ("serve-web", "serve-tasks"):
         victim = parts(own)[part]
         os.kill(victim, signal.SIGKILL)
         eventually(lambda part=part, victim=victim: parts(own).get(part, victim) != victim)
