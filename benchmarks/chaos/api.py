@@ -12,7 +12,7 @@ _OUTAGE_SECONDS = 120
 
 
 class Refused(Exception):
-    """A 409."""
+    """A 409, or a 404 from a database that has forgotten something."""
 
 
 class Api:
@@ -41,7 +41,7 @@ class Api:
             response = self._http.request(method, self._url + path, json=body, headers=headers)
             if response.status == 200:
                 return response.json()
-            if response.status == 409:
+            if response.status in (404, 409):
                 raise Refused(response.json()["code"])
             if (response.status < 500 and response.status != 429) or time.monotonic() > deadline:
                 raise RuntimeError(f"{method} {path} answered {response.status}: {response.data[:500]!r}")

@@ -29,7 +29,9 @@ class OnCall:
     def _decide(self, run: dict[str, Any]) -> bool:
         path, findings = f"/runs/{run['id']}", {finding["code"]: finding for finding in run["findings"]}
         if unknown := findings.get("effect_unknown"):
-            [effect] = (e for e in self._api.each(f"{path}/effects") if e["id"] == unknown["effect_id"])
+            effects = {effect["id"]: effect for effect in self._api.each(f"{path}/effects")}
+            if (effect := effects.get(unknown["effect_id"])) is None:
+                return False
             # After the evidence was read, so that an effect that lands meanwhile makes it stale.
             receipt = self._look((effect["name"], *effect["key"]))
             found = {"outcome": "applied", "result": receipt} if receipt else {"outcome": "not_applied"}

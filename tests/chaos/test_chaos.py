@@ -91,6 +91,7 @@ def spoilers():
     ],
 )
 def test_a_real_fault_fails_its_check(tmp_path, sabotage, check):
-    plan = Plan(schedule.SHORT, sabotage=sabotage, patience_seconds=30)
+    kills = {Target.POSTGRESQL: 2} if sabotage is Sabotage.ASYNC_COMMIT else {}
+    plan = Plan(schedule.Form(8, 8, kills), sabotage=sabotage, patience_seconds=20)
 
     assert check in failed(trial.run(plan, tmp_path).record)
