@@ -88,10 +88,10 @@ def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()
 
 
-def checked_name(field: str, name: str) -> str:
+def checked_name(kind: str, name: str, field: str | None = None) -> str:
     if not (0 < len(name) <= NAME_CHARS and name.isprintable() and name == name.strip()):
         message = (
-            f"The {field}'s name must be 1 to {NAME_CHARS} printable characters, with no space at either end."
+            f"The {kind}'s name must be 1 to {NAME_CHARS} printable characters, with no space at either end."
         )
-        raise Invalid(field, message)
+        raise Invalid(field or kind, message)
     return name

@@ -40,7 +40,8 @@ def find(secret: str) -> Invitation | None:
 
 def invite(by: Membership, name: str, role: str) -> Invited:
     """Replaces an earlier invitation for that name."""
-    name, secret, now = identities.checked_name("person", name), identities.new_secret(), timezone.now()
+    identities.checked_name("person", name, field="name")
+    secret, now = identities.new_secret(), timezone.now()
     if name == audit.COMMAND_LINE:
         raise Invalid("name", "The audit log uses that name for the server's own commands.")
     with people.managing(by):

@@ -14,6 +14,7 @@ from core.transactions import write_transaction
 from runs.console.access import ConsoleRequest, console_view
 from runs.console.forms import Form
 from runs.models import Run
+from runs.words import UNFINISHED
 
 
 class AgentForm(Form):
@@ -70,7 +71,7 @@ def revoke(request: ConsoleRequest, token_id: int) -> HttpResponse:
 
 def _render(request: ConsoleRequest, status: int = 200, **extra: object) -> HttpResponse:
     member = request.member
-    unfinished = Run.objects.visible_to(member).filter(agent=OuterRef("id"), finished_at=None)
+    unfinished = Run.objects.visible_to(member).filter(agent=OuterRef("id"), status__in=UNFINISHED)
     count = Subquery(unfinished.values("agent").annotate(count=Count("id")).values("count"))
     context = {
         "agents": Agent.objects.filter(project=member.project_id).annotate(unfinished=count).order_by("name"),
