@@ -43,7 +43,7 @@ def problem(status: int, code: str, detail: str, **members: Any) -> HttpResponse
 def from_exception(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
     match error:
         case Conflict():
-            return problem(409, error.code, str(error), **context["view"].show_facts(error.facts))
+            return _conflict(error, context["view"])
         case Invalid():
             return _invalid({error.field: [str(error)]})
         case ValidationError():
@@ -70,6 +70,16 @@ def of_limit(limit: Limited) -> HttpResponse:
 
 def unavailable() -> HttpResponse:
     return problem(503, "unavailable", "The database is unavailable, or its disk is full. Try again.")
+
+
+def _conflict(conflict: Conflict, view: Any) -> HttpResponse:
+    try:
+        return problem(409, conflict.code, str(conflict), **view.show_facts(conflict.facts))
+    except Exception as error:
+        # Showing the facts reads the database too.
+        if outages.noticed(error):
+            return unavailable()
+        raise
 
 
 def _invalid(errors: dict[str, list[str]]) -> HttpResponse:
