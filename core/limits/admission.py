@@ -66,6 +66,7 @@ class Admission:
 
 
 def limited(application: WSGIApplication) -> WSGIApplication:
+    memory.return_freed_blocks()
     budget = memory.Budget(settings.REQUEST_MEMORY_MIB * 2**20)
     return Admission(application, Rates(settings.REQUESTS_PER_SECOND), Bodies(), budget)
 

@@ -38,6 +38,9 @@ class Bodies:
             return b""
         elif length > BODY_BYTES:
             raise _too_large()
+        elif known:
+            # First come, first served: bodies that shared the memory as they arrived could all run out of it.
+            memory.reserve(length * memory.BYTES_PER_BYTE)
         if known and length and length <= CHUNK_BYTES and self._take_direct_seat():
             # Nearly every request. A second thread would cost more than the rest of these limits together.
             try:
@@ -86,7 +89,7 @@ class Bodies:
         try:
             if size > BODY_BYTES:
                 raise _too_large()
-            # Only for what has arrived, so that a promise of bytes takes memory from nobody.
+            # Only for what has arrived, so that a stranger's promise of bytes takes memory from nobody.
             memory.reserve(2 * size)
         except Limited:
             # Most clients hear nothing until they have sent everything.

@@ -1,5 +1,6 @@
 """Shares a web process's memory among its requests. Each asks for what it will need, before it needs it."""
 
+import ctypes
 import re
 import threading
 
@@ -14,6 +15,7 @@ FREE_BYTES = 4 * 2**20
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _ROUGH_VALUES = 100_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Budget:
@@ -29,6 +31,13 @@ class _Share(threading.local):
 
 
 _share = _Share()
+
+
+def return_freed_blocks() -> None:
+    """glibc learns to keep large blocks for each thread that freed them, which no budget could count."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 2 * 2**20)
 
 
 def begin(budget: Budget) -> None:
