@@ -30,6 +30,6 @@ def install(apps: object, editor: BaseDatabaseSchemaEditor) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("runs", "0004_natural_keys")]
+    dependencies = [("runs", "0001_initial")]
 
     operations = [migrations.RunPython(install, migrations.RunPython.noop)]
