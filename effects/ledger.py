@@ -111,12 +111,14 @@ def record_report(
 ) -> rules.Contradiction | None:
     """Settle one attempt on its worker's word."""
     attempt = report.among(attempts)
+    # A call with no answer may still be on its way.
+    lag = timedelta(seconds=effect.settle_seconds if report.outcome == EffectState.UNKNOWN else 0)
     disputed = rules.contradiction(
         before=attempt.outcome,
         report=report.outcome,
         others=[other.outcome for other in attempts if other is not attempt],
         effect_state=effect.state,
-        deduplicated=_deduplicated(effect, attempts, now),
+        deduplicated=_deduplicated(effect, attempts, now + lag),
     )
     if report.outcome == EffectState.APPLIED:
         _take_result(effect, report.result, missing=report.result_missing)
@@ -199,9 +201,9 @@ def _in_flight(run_id: UUID) -> QuerySet[Effect]:
     return Effect.objects.filter(run_id=run_id, in_flight=True).defer("request", "match", "result")
 
 
-def _deduplicated(effect: Effect, attempts: list[Attempt], now: datetime) -> bool:
+def _deduplicated(effect: Effect, attempts: list[Attempt], arrived_by: datetime) -> bool:
     # The report is the only bound on when a late call arrived.
-    in_window = effect.key_expires_at is not None and now <= effect.key_expires_at
+    in_window = effect.key_expires_at is not None and arrived_by <= effect.key_expires_at
     live = [attempt for attempt in attempts if attempt.refused_seq is None] or attempts
     # Under one key, a provider carries out the first request, whatever the later ones ask for.
     sent = {(attempt.idempotency_key, attempt.match_digest) for attempt in live}

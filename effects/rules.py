@@ -75,6 +75,7 @@ class Contradiction(Enum):
     DELIVERED_LATE = "was written off, but its worker reports that it went out"
     MAYBE_DELIVERED = "was written off, but its worker reports that it may have gone out"
     APPLIED_TWICE = "went out, and so did another attempt"
+    MAYBE_TWICE = "was reported too late for its idempotency key to rule out that it happened twice"
     REFUSED_AFTER_ALL = "was taken to have happened, but its worker reports that it did not"
 
 
@@ -95,6 +96,9 @@ def contradiction(
         )
     if report == EffectState.APPLIED and EffectState.APPLIED in others:
         return Contradiction.APPLIED_TWICE
+    # A worker that was frozen before a resend can make it once the provider has forgotten the key.
+    if EffectState.APPLIED in others or EffectState.UNKNOWN in others:
+        return Contradiction.MAYBE_TWICE
     return None
 
 

@@ -1,7 +1,7 @@
 """Reads the rows that the gate needs, and turns them into its facts."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from effects import changes, divergence
@@ -101,13 +101,15 @@ def _doubt(effect: Effect) -> Doubt:
     assert effect.unknown_at is not None
     assert effect.settles_at is not None
     window_end = effect.key_expires_at if effect.resends_left else None
+    # A resend can take as long to arrive as the first send could.
+    margin = max(SEND_MARGIN, timedelta(seconds=effect.settle_seconds))
     return Doubt(
         unknown_at=effect.unknown_at,
         settles_at=effect.settles_at,
         can_look_up=bool(effect.check_by),
         looked_up=effect.tried_at is not None,
         seen_absent=effect.seen_absent,
-        resend_until=window_end - SEND_MARGIN if window_end else None,
+        resend_until=window_end - margin if window_end else None,
     )
 
 

@@ -55,11 +55,14 @@ def save_premise(agent: Agent, run_id: UUID, epoch: int, reading: Reading) -> Pr
             premise = Premise(project_id=case.run.project_id, run_id=run_id)
             _record(case, premise, reading)
             return premise
+        looked_at = case.now - timedelta(seconds=reading.age_seconds)
+        # An old reading that arrives late must not hide what a newer look saw.
+        if not reading.refresh and premise.checked_at and looked_at < premise.checked_at:
+            return premise
         checks.withdraw(premise.checks.all(), case.now)
         if reading.refresh:
             _record(case, premise, reading)
         else:
-            looked_at = case.now - timedelta(seconds=reading.age_seconds)
             premises.observe(premise, reading.value, looked_at=looked_at, now=case.now)
         return premise
 

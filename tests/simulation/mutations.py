@@ -1,0 +1,68 @@
+"""Each safety rule that a mutation removes, as an edit to the source of the function that holds it."""
+
+import inspect
+import textwrap
+from contextlib import contextmanager
+
+from effects import ledger, rules
+from runs import intents, leases, lifecycle
+from runs.gate import effects as gate
+from tests.simulation.workers import Worker
+
+MUTATIONS = {
+    # This rule is the client's, so the edit is to the simulated worker. tests/client tests the real one.
+    "a call may come long after its intent": (
+        Worker._call,
+        "decided_at - posted_at >= s.SEND_WINDOW_SECONDS",
+        "False",
+    ),
+    "a shared effect does not bind a run that was refused it": (
+        intents._find_or_draft,
+        "Share.objects.get_or_create(",
+        "effect.in_flight or Share.objects.get_or_create(",
+    ),
+    "the key changes while the effect is unknown": (
+        ledger.start_attempt,
+        "effect.resends_left -= 1",
+        "effect.resends_left -= 1; effect.idempotency_key = "
+        "rules.idempotency_key(effect.idempotency_key, 1) if effect.key_spent else effect.idempotency_key",
+    ),
+    "the last outcome settles every attempt": (rules.state_of, "state in outcomes", "state in outcomes[-1:]"),
+    "a late unknown does not restart settle time": (
+        ledger.record_report,
+        "_restart_settle_time(effect, now, now)",
+        "attempt.outcome == EffectState.UNKNOWN or _restart_settle_time(effect, now, now)",
+    ),
+    "settle time ignores a lease that was ended early": (
+        lifecycle.interrupt,
+        "else lease_end",
+        "else min(now, lease_end)",
+    ),
+    "a late report contradicts nothing": (
+        rules.contradiction,
+        "if before == EffectState.NOT_APPLIED:",
+        "if before == EffectState.NOT_APPLIED:\n        return None",
+    ),
+    "an effect that was written off is not owed": (ledger.write_off, "owed=True", "owed=False"),
+    "a heartbeat keeps a hung run from going stale": (
+        leases.keep,
+        "renew(case)",
+        "renew(case); case.note_progress()",
+    ),
+    "evidence outlives the end of settle time": (gate.judge_effect, ", now >= doubt.settles_at]", "]"),
+}
+
+
+@contextmanager
+def mutated(name):
+    function, old, new = MUTATIONS[name]
+    source = textwrap.dedent(inspect.getsource(function))
+    assert source.count(old) == 1, f"{function.__name__} has changed. Say again how to remove its rule."
+    defined, original = {}, function.__code__
+    exec(source.replace(old, new), function.__globals__, defined)
+    # The code is swapped, and not the name, so that modules which imported the function see the edit.
+    function.__code__ = defined[function.__name__].__code__
+    try:
+        yield
+    finally:
+        function.__code__ = original

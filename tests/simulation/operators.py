@@ -1,0 +1,32 @@
+"""A person who tells the truth about what they saw, and may act on it much later."""
+
+from tests.simulation import scenario as s
+
+WISHES = ("help", "replan", "refuse", "hold", "reverify", "extend", "abandon")
+_UNAPPROVABLE = ("effect_unknown", "operator_hold", "unclaimed")
+
+
+def look(world, run, wish="help"):
+    """Open the run's page, then the provider's. Return the decision that this leads to, if any."""
+    if run not in world.ids:
+        return None
+    page = world.get(f"/runs/{world.ids[run]}")
+    codes = {finding["code"] for finding in page["findings"]}
+
+    def decision(route, subject=None, **body):
+        seen = {"subject": subject, "looked_at": world.now, "findings": page["findings"]}
+        return {"run": run, "route": route, "body": {"evidence": page["evidence"], **body}, **seen}
+
+    if wish in ("hold", "reverify", "abandon"):
+        return decision(wish)
+    if wish == "extend":
+        return decision(wish, seconds=50, note="It is nearly done.")
+    for effect in world.get(f"/runs/{world.ids[run]}/effects")["results"]:
+        if effect["state"] == "unknown":
+            found = world.provider.shows(s.identity(run, effect["name"]), world.now)
+            return decision("resolve", effect["id"], outcome="applied" if found else "not_applied")
+    if wish == "refuse" and "approval_needed" in codes:
+        return decision("refuse")
+    if codes.difference(_UNAPPROVABLE):
+        return decision("approve", replan=wish == "replan" and "premise_changed" in codes)
+    return decision("resume") if "operator_hold" in codes else None

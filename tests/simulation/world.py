@@ -1,0 +1,230 @@
+"""One simulated life. Each public method that `play` names is a move, and any move is legal at any time."""
+
+import itertools
+import uuid
+from collections import Counter
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from django.db import OperationalError, connection
+
+from runs import tasks
+from runs.models import Run
+from tests.simulation import operators
+from tests.simulation import scenario as s
+from tests.simulation.checker import Checker, Exchange, require
+from tests.simulation.provider import Provider
+from tests.simulation.workers import Worker
+from tests.support.api import Agent, Person
+
+PEOPLE = ("first", "second")
+POLLER = "poller"
+HEARTBEAT_SECONDS = 25
+# Two requests never share a moment, as they would on a stopped clock.
+TICK_SECONDS = 0.001
+ENDING_ROUNDS = 8
+MOST_REQUESTS = 400
+_FINISHED = ("completed", "abandoned")
+_PATHS = {
+    "claim": "/runs/claim",
+    "changes": "/changes",
+    "outcome": "/effects/{subject}/outcome",
+    "resolve": "/effects/{subject}/resolve",
+    "answer": "/checks/{subject}/answer",
+}
+
+
+class World:
+    def __init__(self, scenario, clock):
+        self.scenario, self.clock, self.now = scenario, clock, 1.0
+        self.provider = Provider(scenario)
+        self.checker = Checker(scenario, self.provider)
+        project = f"life-{uuid.uuid4().hex}"
+        self.agent, self.people = Agent(project=project), {name: Person(name, project) for name in PEOPLE}
+        self.ids, self.names, self.statuses = {}, {}, {}
+        # A slot such as "A1" -> its process, and a person -> what they are about to decide.
+        self.workers, self.minds = {}, {}
+        self.looks_fail = False
+        self.trace, self.log, self.tally = [], [], Counter()
+        self._keys, self._replied = itertools.count(), set()
+
+    def play(self, move):
+        self.trace.append(move)
+        self.log.append(f"{self.now:9.3f} {move}")
+        getattr(self, move[0])(*move[1:])
+        self.checker.count()
+
+    def work(self, slot, until, temper="careful", fates=(), mishaps=()):
+        """Let the slot's process go on, or start one. It then stays frozen until it is named again."""
+        if slot not in self.workers:
+            self.workers[slot] = Worker(self, None if slot == POLLER else slot[0], temper)
+        worker = self.workers[slot]
+        worker.fates, worker.mishaps = list(fates), list(mishaps)
+        if not worker.go_on(until):
+            del self.workers[slot]
+
+    def drive(self, slot, until, temper="careful", fates=(), mishaps=()):
+        """Like `work`, but each obstacle is cleared at the first moment that the server allows."""
+        for _ in range(6):
+            self.work(slot, until, temper, fates, mishaps)
+            worker, mishaps = self.workers.get(slot), ()
+            if worker and worker.point == until:
+                return
+            if worker and worker.point == "waiting":
+                self._wait_out(worker)
+            elif not worker and self.statuses[slot[0]] in _FINISHED:
+                return
+            elif not worker:
+                self.help(slot[0], patient=True)
+                self.wait(s.SLEEP_SECONDS if self.statuses[slot[0]] == "suspended" else 0)
+
+    def kill(self, slot, orderly=False):
+        if (worker := self.workers.pop(slot, None)) and orderly:
+            worker.say("release")
+
+    def wait(self, seconds, sweeps=0, beating=False):
+        """Without `beating`, every process is frozen whole. A sweep may be lost, or delivered twice."""
+        while beating and seconds > HEARTBEAT_SECONDS:
+            seconds -= HEARTBEAT_SECONDS
+            self._tick(HEARTBEAT_SECONDS)
+            for worker in self.workers.values():
+                worker.say("heartbeat")
+        self._tick(seconds)
+        for _ in range(sweeps):
+            tasks.sweep()
+
+    def look(self, person, run, wish="help"):
+        self.minds[person] = operators.look(self, run, wish)
+
+    def decide(self, person):
+        decision = self.minds.pop(person, None)
+        return decision and self.post(**decision, actor=person, once=self.new_key())
+
+    def help(self, run, wish="help", patient=False):
+        """A person does whatever the run needs, with no pause but for settle time."""
+        for _ in range(6):
+            self.look(PEOPLE[0], run, wish)
+            reply = self.decide(PEOPLE[0])
+            if reply and reply.code == "not_settled" and patient:
+                self.wait(reply["retry_after"])
+            elif not reply or reply.code or wish not in ("help", "replan") or reply.get("status") == "ready":
+                return
+
+    def edit(self, reported):
+        self.provider.total += 1
+        if reported:
+            self.post(None, "changes", {"resource": s.RESOURCE})
+
+    def break_looks(self, broken):
+        self.looks_fail = broken
+
+    def desert(self):
+        """Every worker is gone. The sweep alone must put each run in front of a person."""
+        self.workers.clear()
+        for seconds in (s.SLEEP_SECONDS, self.scenario.settle_seconds, *[s.CHECK_WAIT_SECONDS] * 2):
+            self.wait(seconds + 1, sweeps=1)
+        queued = {finding["run_id"] for finding in self.get("/escalations")["results"]}
+        for run, run_id in self.ids.items():
+            told = run_id in queued or self.get(f"/runs/{run_id}")["status"] in _FINISHED
+            require(told, 4, f"run {run} is stuck, and nobody is told")
+
+    def end(self):
+        """Nothing fails any more. Every run must come to an end, and then the books must agree."""
+        self.looks_fail = False
+        for round_ in range(ENDING_ROUNDS):
+            for run in self._unfinished():
+                if round_:
+                    self.help(run, patient=True)
+                self.drive(f"{run} last", "end", self.scenario.last_temper)
+        for slot in sorted(self.workers):
+            self.work(slot, "end")
+        self.wait(self.scenario.settle_seconds + s.LEASE_SECONDS, sweeps=1)
+        self._audit()
+
+    def close(self):
+        # The next life's sweeps must not spend their time on this one's runs.
+        Run.objects.exclude(due_at=None).update(due_at=datetime(9000, 1, 1, tzinfo=UTC))
+
+    def new_key(self):
+        return f"key-{next(self._keys)}"
+
+    def get(self, path, **query):
+        self._tick(TICK_SECONDS)
+        self.tally["requests"] += 1
+        reply = (self.agent if path == "/checks" else self.people[PEOPLE[0]]).get(path, **query).ok
+        self._note_run(reply)
+        return reply
+
+    def post(self, run, route, body, *, once=None, dies_at=None, **seen):
+        """With `dies_at`, the server dies at that query of the request, which is then sent again."""
+        self._tick(TICK_SECONDS)
+        caller = self.people.get(seen.get("actor"), self.agent)
+        path = _PATHS.get(route, f"/runs/{self.ids.get(run)}/{route}").format(**seen)
+        reply = None
+        if dies_at is not None:
+            with _dying_at(dies_at):
+                reply = caller.post(path, body, once=once)
+        if reply is None or reply.status == 503:
+            self.tally["server deaths"] += reply is not None
+            reply = caller.post(path, body, once=once)
+        said = reply.code or reply.get("action") or reply.get("outcome") or "ok"
+        brief = {
+            name: body[name] for name in ("epoch", "name", "attempt", "outcome", "value") if name in body
+        }
+        self.log.append(f"{self.now:9.3f}     {run} {route} {brief} -> {said}")
+        assert reply.status in (200, 409), reply
+        self.tally.update(["requests", f"{route}: {said}"])
+        require(self.tally["requests"] < MOST_REQUESTS, 4, "the runs go round in circles")
+        self._note_run(reply.get("run") or reply)
+        if once not in self._replied:
+            self.checker.see(Exchange(run=run, route=route, body=body, reply=reply, at=self.now, **seen))
+        if once and not reply.code:
+            self._replied.add(once)
+        return reply
+
+    def _wait_out(self, worker):
+        # The server cannot say when another worker's call, or a failing look, will end.
+        unforeseen = worker.conflict["retry_after"] < 1 or self.looks_fail
+        seconds = s.LEASE_SECONDS if unforeseen else worker.conflict["retry_after"]
+        self.wait(4 * seconds if self.looks_fail else seconds, sweeps=int(unforeseen))
+
+    def _note_run(self, shown):
+        if "evidence" in shown:
+            run = shown["key"]
+            self.ids[run], self.names[shown["id"]] = shown["id"], run
+            if self.statuses.get(run) not in _FINISHED:
+                self.statuses[run] = shown["status"]
+            self.tally.update(f"finding: {finding['code']}" for finding in shown["findings"])
+
+    def _unfinished(self):
+        return [run for run in sorted(self.ids) if self.statuses[run] not in _FINISHED]
+
+    def _tick(self, seconds):
+        self.now += seconds
+        self.clock.wait(seconds)
+        self.provider.catch_up(self.now)
+
+    def _audit(self):
+        def listed(run, what):
+            return self.get(f"/runs/{self.ids[run]}/{what}", limit=1000)["results"]
+
+        self.checker.count()
+        for run in self.ids:
+            self.checker.audit_end(run, self.statuses[run], self.now)
+        effects = [effect for run in self.ids for effect in listed(run, "effects")]
+        self.checker.audit_effects(effects, self.get("/escalations")["results"])
+        self.checker.audit_histories({run: listed(run, "events") for run in self.ids})
+        self.tally.update(lives=1, moves=len(self.trace), effects=len(self.provider.commits))
+
+
+@contextmanager
+def _dying_at(number):
+    queries = itertools.count()
+
+    def execute(run_query, *arguments):
+        if next(queries) >= number:
+            raise OperationalError("The server has died.")
+        return run_query(*arguments)
+
+    with connection.execute_wrapper(execute):
+        yield
