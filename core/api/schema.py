@@ -13,6 +13,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from core.api.auth import BearerAuthentication
+from core.api.fields import Strict, Text
 from core.api.problems import MEDIA_TYPE, ProblemSerializer
 
 _IDEMPOTENCY_KEY = OpenApiParameter(
@@ -52,8 +53,29 @@ class Schema(AutoSchema):
         media_type = getattr(self.view, "media_type", "application/json")
         return {(200, media_type): gives, ("default", MEDIA_TYPE): ProblemSerializer}
 
+    def _map_basic_serializer(self, serializer: Any, direction: Any) -> dict[str, Any]:
+        mapped: dict[str, Any] = super()._map_basic_serializer(serializer, direction)  # type: ignore[no-untyped-call]
+        if not isinstance(serializer, Strict):
+            return mapped
+        is_query = type(serializer) is getattr(self.view, "filters", None)
+        for name, field in serializer.fields.items():
+            shape = mapped["properties"][name]
+            if isinstance(field, Text) and not field.cut:
+                # In a query, an empty optional parameter means that it was left out.
+                may_be_empty = field.blank or (is_query and not field.required)
+                shape |= {"maxLength": field.limit} | ({} if may_be_empty else {"minLength": 1})
+            mapped["properties"][name] = shape if field.required or is_query else _or_null(shape)
+        return mapped | {"additionalProperties": False}
+
     def _is_list_view(self, serializer: Any = None) -> bool:
         return False
+
+
+def _or_null(shape: dict[str, Any]) -> dict[str, Any]:
+    """In a body, null for an optional field means that it was left out."""
+    if "$ref" in shape:
+        shape = {"allOf": [shape]}
+    return shape | {"nullable": True} | ({"enum": [*shape["enum"], None]} if "enum" in shape else {})
 
 
 @cache
