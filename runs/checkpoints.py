@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from django.db.models import Q
 
 from core.errors import NotFound
+from core.limits import memory
 from core.payloads import NULL, Payload
 from core.sql import writes
 from runs import pieces
@@ -74,6 +75,7 @@ def state_of(row: Checkpoint) -> bytes:
 def rebuild(row: Checkpoint) -> bytes:
     """From the rows alone."""
     flat = pieces.flatten(_chain(row))
+    memory.reserve(4 * sum(length for _, _, length in flat))
     sources = sorted({source for source, _, _ in flat})
     fresh: dict[int, bytes] = {}
     for start in range(0, len(sources), _ROWS_PER_QUERY):

@@ -1,4 +1,4 @@
-"""A checkpoint as it travels: compressed, and made of parts of the last one. Pure."""
+"""A checkpoint as it travels: compressed, and made of parts of the last one."""
 
 import hashlib
 import zlib
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from core.api.wire import BODY_BYTES, parse_body
 from core.errors import Invalid
+from core.limits import memory
 from core.payloads import Payload
 
 
@@ -22,10 +23,12 @@ class Patch:
         return hashlib.sha256(state).hexdigest() == self.sha256
 
     def apply(self, base: bytes) -> Payload:
-        if sum(length or 0 for _, length in self.parts) > BODY_BYTES:
+        size = sum(length or 0 for _, length in self.parts)
+        if size > BODY_BYTES:
             raise Invalid("patch.parts", f"The state is larger than the limit of {BODY_BYTES // 2**20} MiB.")
+        memory.reserve(size * memory.BYTES_PER_BYTE)
         try:
-            fresh = zlib.decompressobj().decompress(self.fresh, BODY_BYTES)
+            fresh = zlib.decompressobj().decompress(self.fresh, size + 1)
         except zlib.error:
             raise Invalid("patch.fresh", "Not zlib data.") from None
         taken, used = [], 0
@@ -36,6 +39,7 @@ class Patch:
         state = b"".join(taken)
         if not self.describes(state):
             raise Invalid("patch.sha256", "The parts do not add up to this digest.")
+        memory.reserve_for_json(state)
         # It is later put into answers as it is, so it must be one JSON value and nothing more.
         try:
             members = parse_body(b'{"state":' + state + b"}").exact
