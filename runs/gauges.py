@@ -41,9 +41,8 @@ def gauges() -> Iterator[GaugeMetricFamily]:
 
 
 def _queue(now: datetime) -> Iterator[GaugeMetricFamily]:
-    found = list(
-        Finding.objects.filter(closed_at=None).values_list("code").annotate(Count("*"), Min("opened_at"))
-    )
+    by_code = Finding.objects.filter(closed_at=None).values_list("code")
+    found = list(by_code.annotate(depth=Count("*"), since=Min("opened_at")))
     nothing: dict[str, float] = dict.fromkeys(Code.values, 0)
     depths = nothing | {code: count for code, count, _ in found}
     ages = nothing | {code: _age(opened_at, now) for code, _, opened_at in found}

@@ -8,6 +8,8 @@ import safepoint
 from tests.client.provider import Declined, Provider
 
 provider = Provider(os.environ["PROVIDER"])
+# Unlike the others from its eighth character, or errors would lose those as pieces of it.
+PASSWORD = "CANARY-hidden"
 
 
 def canary(place):
@@ -43,7 +45,8 @@ def bill(visit, item, password):
     return {"receipt": canary("outcome"), "echo": password}
 
 
-@safepoint.agent(lease_seconds=3)
+# Short only for the process that is killed.
+@safepoint.agent(lease_seconds=4 if __name__ == "__main__" else 60)
 def clinic(run, patient):
     load_patient(canary("reader"))
     run.step("draft", lambda: canary("step"))
@@ -53,7 +56,7 @@ def clinic(run, patient):
         prescribe(run.key)
     except safepoint.NotApplied:
         book(run.key)
-    receipt = bill(run.key, canary("request"), canary("secret"))["receipt"]
+    receipt = bill(run.key, canary("request"), PASSWORD)["receipt"]
     if run.epoch == 2:
         raise RuntimeError(canary("crash"))
     return [patient, receipt, canary("result")]

@@ -89,5 +89,5 @@ def test_a_sealed_run_leaves_no_plain_text_anywhere_and_a_plain_one_does(provide
     assert spooled == of_plain("outcome")
     assert found_in(b"".join(clinic.log.read_bytes() for clinic in clinics)) == of_plain("error")
     # The server's log, and SQLite's own files with what was overwritten in them.
-    assert [name for name in files if name.startswith(("sealed", "plain_secret"))] == []
+    assert [name for name in files if name.startswith(("sealed", "hidden"))] == []
     assert "plain_step" in files or "SAFEPOINT_DATABASE_URL" in server.env

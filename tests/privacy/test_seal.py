@@ -2,13 +2,16 @@
 
 import re
 import runpy
+from concurrent.futures import wait
 from pathlib import Path
 
 import pytest
 
 import safepoint
 from safepoint._seal_keys import new_key
+from safepoint._worker import Worker
 from tests.client.stops import Crash, crashing, held_for
+from tests.support.server import eventually
 
 
 def test_a_resumed_run_gets_back_all_that_it_stored(sealed, ticket, declare, provider, wire):
@@ -129,6 +132,31 @@ def test_without_its_key_a_run_is_not_touched_and_with_it_the_run_goes_on(
     assert (len({call["marker"] for call in provider.calls("refund")}), provider.count("refund")) == (1, 1)
     with pytest.raises(safepoint.SealError), keyed().run(ticket):
         pass
+
+
+def test_a_worker_without_the_key_says_so_once_and_one_with_it_does_the_work(
+    sealed, keyed, ticket, provider, desk, caplog
+):
+    load_order = safepoint.premise(name=ticket)(provider.order)
+
+    @safepoint.agent(name=ticket, client=sealed)
+    def support(run):
+        load_order("A1")
+        if run.epoch == 1:
+            raise Crash
+
+    def work(worker):
+        worker.poll()
+        wait(worker.jobs)
+        return desk.status
+
+    with pytest.raises(Crash):
+        support(ticket)
+    keyless, able = (Worker({through: [ticket]}, 1, lambda: None) for through in (keyed(), sealed))
+
+    assert [work(keyless) for _ in range(3)] == ["interrupted"] * 3
+    assert caplog.text.count("has no seal key") == 1
+    eventually(lambda: work(able) == "completed")
 
 
 def test_no_rotation_sends_a_project_wide_effect_twice(keyed, key, ticket, declare, provider):
