@@ -40,6 +40,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "runs.express.middleware.express",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -151,6 +152,8 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     # A 409 is part of the protocol, not a warning.
     "loggers": {
+        # Apprise logs the addresses that it cannot use, and those hold passwords.
+        "apprise": {"level": "CRITICAL"},
         "axes": {"level": "ERROR"},
         "core.requests": {"level": _request_log},
         "django": {"handlers": [], "level": "WARNING"},
