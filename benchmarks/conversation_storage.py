@@ -1,7 +1,4 @@
-"""How much PostgreSQL grows for a conversation that is checkpointed at every turn, and what a claim costs.
-
-SAFEPOINT_TEST_DATABASE_URL=postgresql://... python -m benchmarks.conversation_storage
-"""
+"""How much PostgreSQL grows for a conversation that is checkpointed at every turn, and what a claim costs."""
 
 import base64
 import json
@@ -14,6 +11,8 @@ from collections.abc import Callable
 import psycopg
 
 import safepoint
+from benchmarks import stage
+from benchmarks.report import table, target
 from tests.support.server import Server
 
 TURNS, TURN_BYTES, CONVERSATIONS = 200, 1000, 5
@@ -62,23 +61,28 @@ def timed(server: Server, token: str, path: str, body: dict[str, str] | None) ->
     return (time.perf_counter() - began) * 1000
 
 
-def main() -> None:
+def main(quick: bool = False) -> None:
+    rows = []
     for name, text in TEXTS.items():
-        with Server() as server, safepoint.Client(server.url, server.token(agent="benchmark")) as client:
-            # The first conversation also pays for each table's first pages.
+        with (
+            stage.server() as server,
+            safepoint.Client(server.url, server.token(agent="benchmark")) as client,
+        ):
             ratios = []
-            for number in range(CONVERSATIONS):
+            for number in range(2 if quick else CONVERSATIONS):
                 before = stored_bytes(server)
                 final = converse(client, str(number), text)
                 ratios.append((stored_bytes(server) - before) / final)
-            first, later = ratios[0], statistics.mean(ratios[1:])
-            print(f"{name}: the first took {first:.2f} times its final size, and later ones {later:.2f}")
-    with Server() as server:
+        first, later = ratios[0], statistics.mean(ratios[1:])
+        verdicts = target("first", first <= 1.5), target("later", later <= 1.5)
+        rows.append([name, f"{first:.2f}", f"{later:.2f}", "; ".join(verdicts)])
+    table(["Safepoint", "The first in a database", "Later ones, mean", "Target: at most 1.5"], rows)
+    with stage.server() as server:
         token = server.token(agent="benchmark")
-        for events in (100, 10_000):
-            claim, read = read_milliseconds(server, token, events)
-            print(f"{events} events: claim {claim:.1f} ms, state at an event {read:.1f} ms")
-
-
-if __name__ == "__main__":
-    main()
+        reads = {
+            events: read_milliseconds(server, token, events) for events in (100, 200 if quick else 10_000)
+        }
+    table(
+        ["Events in the run", "Claim, ms", "State at an event, ms"],
+        ([f"{events:,}", f"{claim:.1f}", f"{read:.1f}"] for events, (claim, read) in reads.items()),
+    )

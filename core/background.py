@@ -5,7 +5,7 @@ import signal
 import sys
 from types import FrameType
 
-from celery.beat import Service
+from celery.beat import Scheduler, Service
 from celery.exceptions import WorkerShutdown
 
 from core import logs
@@ -47,7 +47,7 @@ def beat() -> None:
 
 
 def _scheduler() -> Service:
-    return Service(app, scheduler_cls="celery.beat:Scheduler")
+    return Service(app, scheduler_cls=Scheduler)
 
 
 def _finish_and_stop(number: int, frame: FrameType | None) -> None:

@@ -67,7 +67,7 @@ class Channel(virtual.Channel):
     @property
     def _root(self) -> str:
         client: Any = self.connection.client
-        return os.fspath(client.transport_options["folder"])
+        return str(client.transport_options["folder"])
 
 
 class Transport(virtual.Transport):

@@ -73,7 +73,8 @@ def expose(request: HttpRequest) -> HttpResponse:
         return problem(401, "unauthenticated", "Send SAFEPOINT_METRICS_TOKEN as a bearer token.")
     from prometheus_client import generate_latest, multiprocess
 
-    requests = multiprocess.MultiProcessCollector(None) if _SHARED_FOLDER in os.environ else _registry()
+    from_files: Any = multiprocess.MultiProcessCollector
+    requests = from_files(None) if _SHARED_FOLDER in os.environ else _registry()
     text = generate_latest(requests) + generate_latest(_Gauges())
     return HttpResponse(text, content_type="text/plain; version=0.0.4; charset=utf-8")
 

@@ -1,5 +1,7 @@
 """Builds an empty database straight from the models. Replaying the migrations takes ten times as long."""
 
+from typing import Any
+
 from django.apps import apps
 from django.db import connection, migrations
 from django.db.migrations.loader import MigrationLoader
@@ -14,7 +16,8 @@ def create() -> None:
     graph = MigrationLoader(None).graph
     plan = dict.fromkeys(key for leaf in graph.leaf_nodes() for key in graph.forwards_plan(leaf))
     with connection.schema_editor() as editor:
-        for model in (MigrationRecorder.Migration, *apps.get_models()):
+        models: list[Any] = [MigrationRecorder.Migration, *apps.get_models()]
+        for model in models:
             if model._meta.managed and not model._meta.proxy:
                 editor.create_model(model)
         while editor.deferred_sql:
@@ -25,7 +28,7 @@ def create() -> None:
             assert migration is not None
             for operation in migration.operations if label in _OURS else ():
                 if isinstance(operation, migrations.RunPython):
-                    operation.code(apps, editor)
+                    operation.code(apps, editor)  # type: ignore[arg-type]
                 elif isinstance(operation, migrations.RunSQL):
                     operation.database_forwards(label, editor, None, None)  # type: ignore[arg-type]
             for key in (*migration.replaces, (label, name)):

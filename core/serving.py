@@ -26,7 +26,7 @@ THREADS = 16
 CONNECTIONS = 8192
 
 
-class _Unmanaged(Granian):
+class _Unmanaged(Granian):  # type: ignore[valid-type, misc]
     """Serves in this process. granian would keep a second copy of Django in memory, to manage one worker."""
 
     def _spawn_workers(self, spawn_target: Any, target_loader: Any) -> None:

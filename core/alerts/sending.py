@@ -1,7 +1,6 @@
 """One try at getting an alert to a channel. Never call this inside a transaction."""
 
 import json
-import logging
 import uuid
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,9 +17,6 @@ if TYPE_CHECKING:
     from apprise import NotifyBase
 
 TIMEOUT_SECONDS = 15
-
-# Apprise logs the addresses that it cannot use, and those hold passwords.
-logging.getLogger("apprise").disabled = True
 
 
 @dataclass(frozen=True)

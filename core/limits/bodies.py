@@ -44,7 +44,7 @@ class Bodies:
         if known and length and length <= CHUNK_BYTES and self._take_direct_seat():
             # Nearly every request. A second thread would cost more than the rest of these limits together.
             try:
-                raw = environ["wsgi.input"].read(length)
+                raw: bytes = environ["wsgi.input"].read(length)
             finally:
                 self._direct_seats.append(None)
         else:

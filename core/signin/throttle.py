@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from axes.conf import settings
 from axes.handlers.database import AxesDatabaseHandler
+from django.conf import settings
 from django.db.models import Sum
 from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
@@ -12,7 +12,7 @@ from core.addresses import client_address
 from core.signin.settings import FAILURE_LIMITS
 
 
-class Throttle(AxesDatabaseHandler):  # type: ignore[misc]
+class Throttle(AxesDatabaseHandler):
     def get_failures(self, request: HttpRequest, credentials: dict[str, Any] | None = None) -> int:
         """Axes has one limit, so each count is scaled from its own limit to that one."""
         counts = [

@@ -21,8 +21,8 @@ class _Slot(models.Expression):
         super().__init__()
         self.number = number
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
-        return mark(self.number), []
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[()]]:
+        return mark(self.number), ()
 
 
 class _Compiled(NamedTuple):
@@ -41,7 +41,9 @@ class Query(Generic[M]):
     def __init__(self, build: Callable[..., models.QuerySet[M]]) -> None:
         self._build = build
         kinds = [argument.annotation for argument in signature(build).parameters.values()]
-        self._adapters = [id_parameter if kind is UUID else parameter for kind in kinds]
+        self._adapters: list[Callable[[Any], Any]] = [
+            id_parameter if kind is UUID else parameter for kind in kinds
+        ]
 
     def __call__(self, *arguments: object) -> list[M]:
         sql, model, names, converters = self._compiled

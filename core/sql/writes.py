@@ -83,7 +83,7 @@ def spell(shape: Shape, numbers: Iterator[int], condition: str = "") -> str:
         marks = ", ".join(mark(next(numbers)) for _ in columns)
         return f"{into} SELECT {marks} WHERE {condition}" if condition else f"{into} VALUES ({marks})"
     changes = ", ".join(f"{columns[name].name} = {mark(next(numbers))}" for name in shape.names)
-    tests = [f"{quote(field.column)} = {mark(next(numbers))}" for field in options.pk_fields]
+    tests = [f"{quote(str(field.column))} = {mark(next(numbers))}" for field in options.pk_fields]
     return f"UPDATE {table} SET {changes} WHERE {' AND '.join(filter(None, [*tests, condition]))}"
 
 
@@ -117,7 +117,7 @@ _NUMBER = _Column("id", None)
 @cache
 def _columns(model: type[models.Model]) -> dict[str, _Column]:
     return {
-        field.attname: _Column(connection.ops.quote_name(field.column), _converter(field))
+        field.attname: _Column(connection.ops.quote_name(str(field.column)), _converter(field))
         for field in model._meta.concrete_fields
         if field is not model._meta.auto_field
     }

@@ -32,7 +32,7 @@ class Runs(agents.StartRun, Listing):
         return ("restart_at", "id") if query.get("due") else self.order
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Run]:
-        runs = Run.objects.visible_to(self.token.owner)
+        runs: QuerySet[Run] = Run.objects.visible_to(self.token.owner)
         if query.get("status"):
             runs = runs.filter(status__in=query["status"])
         if query.get("entry"):

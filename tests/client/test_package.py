@@ -25,7 +25,7 @@ def test_every_halt_says_whether_trying_again_can_help():
 
     assert retryable == {
         **dict.fromkeys(["Busy", "Suspended", "LeaseLost", "Replanned", "Unavailable"], True),
-        **dict.fromkeys(["Held", "Finished", "Abandoned"], False),
+        **dict.fromkeys(["Held", "Finished", "Abandoned", "SealError"], False),
     }
 
 

@@ -94,6 +94,7 @@ def test_an_import_is_whole(agent, operator, clock, elsewhere):
         local = ("identity", "import_digest", "revision", "facts_digest", "seq")
         tables = json.loads(text)
         tables["findings"].sort(key=lambda finding: finding["id"])
+        tables["attempts"].sort(key=lambda attempt: (attempt["effect_id"], attempt["number"]))
         for row in (*tables["runs"], *tables["effects"]):
             row.update(dict.fromkeys(local))
         return tables

@@ -107,7 +107,7 @@ def _details(**fields: object) -> list[Row]:
 
 def _value(value: Any, *, whole: bool = False) -> str:
     if value is HIDDEN:
-        return HIDDEN
+        return str(HIDDEN)
     text = "" if value is None else json.dumps(value, ensure_ascii=False)
     if whole or len(text) <= _VALUE_CHARACTERS:
         return text

@@ -121,9 +121,8 @@ class Store:
             channels = []
             for name, value in values.items():
                 # A value with no version belongs to this checkpoint alone.
-                channels.append(
-                    channel := {"name": name, "version": str(versions.get(name, checkpoint["id"]))}
-                )
+                channel: Json = {"name": name, "version": str(versions.get(name, checkpoint["id"]))}
+                channels.append(channel)
                 if whole or name in new_versions or name not in versions:
                     channel["value"] = dump(value, "channel", name)
             return _post("save", body | {"channels": channels})
