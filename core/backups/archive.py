@@ -45,6 +45,8 @@ def verify(path: Path) -> None:
 
 
 def read(path: Path) -> Snapshot:
+    if path.is_fifo():
+        raise Refusal(f"{path} is a pipe, and a backup is read twice: save it to a file first.")
     verify(path)
     entries = map(json.loads, _lines(path))
     heading = next(entries)

@@ -36,6 +36,10 @@ def load(snapshot: Snapshot) -> int:
     plan = plan_for(snapshot.migrations)
     MigrationExecutor(connection).migrate(targets=[], plan=[(migration, False) for migration in plan])
     with transaction.atomic():
+        if connection.vendor == "postgresql":
+            # A migration that adds a foreign key leaves it immediate, and tables are filled in any order.
+            with connection.cursor() as cursor:
+                cursor.execute("SET CONSTRAINTS ALL DEFERRED")
         rows = _fill(snapshot, tables_after(plan))
         # PostgreSQL alters no table that has checks outstanding.
         connection.check_constraints()

@@ -1,4 +1,5 @@
 import gzip
+import os
 import resource
 from io import StringIO
 
@@ -74,6 +75,13 @@ def test_a_backup_replaces_no_other_kind_of_file(tmp_path):
         back_up(tmp_path / "secret-key")
 
     assert (tmp_path / "secret-key").read_text() == "precious"
+
+
+def test_a_pipe_is_not_taken_for_a_damaged_backup(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+
+    with pytest.raises(Refusal, match="is a pipe"):
+        archive.read(tmp_path / "pipe")
 
 
 def test_data_from_a_later_release_is_refused():

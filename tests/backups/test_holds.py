@@ -2,9 +2,11 @@
 
 import pytest
 from django.apps import apps
+from django.core.management import call_command
 from django.db import connection, transaction
 
 from core.backups import tables
+from core.errors import Refusal
 from core.models import Role, SignInLink
 from runs import reconciling, restores
 from tests.console.visitor import Visitor, link_for
@@ -160,6 +162,11 @@ def test_settle_time_runs_from_the_restore_and_a_known_attempt_can_still_report(
     assert operator.decide(run, "resolve", order, outcome="not_applied").code == "not_settled"
     run.report(order, "applied")
     assert (run.states, run.codes) == ({"refund": "applied"}, ["unverified"])
+
+
+def test_marking_an_empty_database_is_refused_because_it_must_be_the_wrong_one(db):
+    with pytest.raises(Refusal, match="is empty"):
+        call_command("restored")
 
 
 def test_a_suspended_run_wakes_up_held(agent, clock):

@@ -1,7 +1,10 @@
 from typing import Any
 
 from django.core.management import BaseCommand
+from django.db import connection
 
+from core.errors import Refusal
+from core.models import Project
 from core.text import counted
 from runs import restores
 
@@ -10,7 +13,12 @@ class Command(BaseCommand):
     help = "Say that the database has gone back in time. Run it before the server starts again."
 
     def handle(self, *_: Any, **__: Any) -> None:
-        self.stdout.write(advice(restores.mark()))
+        # With the wrong settings it would hold nothing, and still say that all is well.
+        if not Project.objects.exists():
+            raise Refusal("The database is empty: check SAFEPOINT_DATA_DIR and SAFEPOINT_DATABASE_URL.")
+        held = restores.mark()
+        self.stdout.write(f"Marked the database {connection.settings_dict['NAME']} as restored.")
+        self.stdout.write(advice(held))
 
 
 def advice(held: int) -> str:
