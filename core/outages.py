@@ -27,7 +27,7 @@ def noticed(error: BaseException | None) -> bool:
     while error and not _is_outage(error):
         error = error.__cause__ or error.__context__
     if error:
-        log.error("Cannot use the database or the disk: %s", str(error).partition("\n")[0])
+        log.error("Cannot use the database or the disk: %s", error)
         with suppress(Error):
             connection.close()
     return error is not None

@@ -24,6 +24,8 @@ RUNS_PER_SWEEP = 20_000
 # A live agent's write may have to wait for one batch.
 BATCH_RUNS = 50
 _YIELD_SECONDS = 0.001
+# A deadlock, a limit of PostgreSQL's, and the timeouts for a lock and for a statement.
+_ONE_STATEMENTS_SQLSTATES = ("40", "54", "55P03", "57014")
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +59,17 @@ def _turn(what: str) -> Iterator[None]:
     try:
         with write_transaction():
             yield
-    except (OperationalError, InterfaceError):
-        raise
-    except Exception:
+    except Exception as error:
+        if _stops_everything(error):
+            raise
         # One run that cannot be judged must not keep the rest from it.
         log.exception("Cannot review %s.", what)
     if connection.vendor == "sqlite":
         # Its one lock goes to whoever asks first, which would always be this thread.
         time.sleep(_YIELD_SECONDS)
+
+
+def _stops_everything(error: Exception) -> bool:
+    state = getattr(error.__cause__, "sqlstate", None) or ""
+    is_operational = isinstance(error, OperationalError | InterfaceError)
+    return is_operational and not state.startswith(_ONE_STATEMENTS_SQLSTATES)

@@ -5,6 +5,7 @@ import resource
 import shutil
 import subprocess
 from contextlib import closing, contextmanager
+from unittest import mock
 
 import psycopg
 import pytest
@@ -20,8 +21,11 @@ from tests.support.server import Server, eventually
 def no_room():
     """SQLite fails at the commit, as on a full disk. PostgreSQL refuses to write, as a standby does."""
     if connection.vendor == "postgresql":
-        connection.cursor().execute("SET default_transaction_read_only = on")
-        yield
+        # New connections too: the server makes one after any error.
+        connection.close()
+        with mock.patch.dict(os.environ, PGOPTIONS="-c default_transaction_read_only=on"):
+            yield
+        connection.close()
         return
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))

@@ -1,3 +1,4 @@
+import errno
 import json
 import logging
 
@@ -6,7 +7,7 @@ from django.db import IntegrityError, transaction
 from django.test import RequestFactory
 from django.urls import resolve
 
-from core import logs
+from core import logs, outages
 from core.models import Project
 
 SECRET = "-".join(["card", "4242"])
@@ -38,6 +39,13 @@ def test_a_database_error_does_not_quote_the_row(db, written):
 
     assert SECRET not in written()
     assert "unique" in written().lower()
+
+
+def test_an_outage_is_logged_by_its_cause_alone(written):
+    assert outages.noticed(OSError(errno.ENOSPC, "Full", f"/uploads/{SECRET}"))
+
+    assert SECRET not in written()
+    assert "No space left" in written()
 
 
 def test_other_libraries_log_no_path_and_no_argument(written):

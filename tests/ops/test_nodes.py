@@ -10,6 +10,7 @@ import sys
 from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
@@ -113,6 +114,21 @@ def test_a_node_whose_clock_is_wrong_is_refused(db, monkeypatch, seconds, side):
 
     with time_machine.travel(timezone.now() + timedelta(seconds=seconds)), pytest.raises(Refusal, match=side):
         clocks.require_agreement()
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has no clock of its own")
+def test_a_node_stops_once_its_clock_drifts(db, monkeypatch, caplog):
+    monkeypatch.setattr(clocks, "_skew", timedelta())
+    drifts_seconds = [0, 0, 600]
+
+    with time_machine.travel(timezone.now()) as ours:
+        monkeypatch.setattr(
+            clocks, "time", SimpleNamespace(sleep=lambda _: ours.shift(drifts_seconds.pop(0)))
+        )
+        clocks.wait_for_drift()
+
+    assert drifts_seconds == []
+    assert "ahead of the database's" in caplog.text
 
 
 def test_metrics_show_how_far_the_sweep_is_behind(agent, clock, client, settings):  # noqa: F811

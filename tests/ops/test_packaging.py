@@ -83,7 +83,7 @@ def git_url(repository):
 
 
 class TestInstalledDemo:
-    @pytest.fixture(scope="class", params=["wheel", "git_url"])
+    @pytest.fixture(scope="class", params=["wheel", pytest.param("git_url", marks=pytest.mark.thorough)])
     @staticmethod
     def demo(request, tmp_path_factory):
         scripts = install(tmp_path_factory.mktemp("demo"), request.getfixturevalue(request.param))

@@ -5,12 +5,14 @@ from datetime import timedelta
 
 import pytest
 from django.db import connection, transaction
+from django.utils import timezone
 
 from core import clock as clocks
 from core import uptime
 from effects.models import Check, Premise
 from runs import lapses, sweep
 from runs.assessment import review
+from runs.case import Case
 from runs.models import Run
 from tests.support.api import BY_AGENT, agent, at_once, clock  # noqa: F401
 
@@ -105,6 +107,33 @@ def test_a_run_that_breaks_its_batch_keeps_no_other_from_review(agent, clock, mo
     sweep.sweep()
 
     assert dict(Run.objects.values_list("key", "status")) == {"broken": "running", "sound": "ready"}
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer")
+def test_a_run_whose_review_times_out_keeps_no_other_from_review(agent, clock):
+    agent.start("sharing").send(scope="project")
+    clock.wait(1)
+    agent.start("alone", auto_resume=False)
+    clock.wait(31)
+    locked, swept = threading.Event(), threading.Event()
+
+    def hold():
+        with transaction.atomic():
+            Case(Run.objects.get(key="sharing"), timezone.now()).join_shared_effects()
+            locked.set()
+            assert swept.wait(30)
+
+    def sweep_impatiently():
+        locked.wait()
+        connection.cursor().execute("SET lock_timeout = 1")
+        try:
+            sweep.sweep()
+        finally:
+            swept.set()
+
+    at_once(hold, sweep_impatiently)
+
+    assert dict(Run.objects.values_list("key", "status")) == {"sharing": "running", "alone": "held"}
 
 
 @pytest.mark.parametrize("skew_seconds", [0, 0.9, -0.9])
