@@ -16,6 +16,7 @@ from tests.simulation.search import replay, search, shrink, written
 pytestmark = pytest.mark.usefixtures("database")
 
 TRACES = Path(__file__).parent / "traces"
+MANUAL = Path(__file__).parents[2] / "docs/proof.md"
 SEED = int(os.environ.get("SIMULATION_SEED", 0))
 LIVES = int(os.environ.get("SIMULATION_LIVES", 0))
 MIX = os.environ.get("SIMULATION_MIX")
@@ -38,6 +39,7 @@ def test_the_promises_hold(clock):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_they_hold_in_more_lives(clock):
     assert explore(clock, SEED + 1, 25)["effects"]
 
@@ -95,7 +97,7 @@ def test_a_promise_breaks_without_the_rule(name, clock):
 
     with mutated(name):
         broken = replay(clock, trace)
-    print(f"{name}: {broken}")
     assert isinstance(broken, Broken)
+    assert f"| {name.capitalize()} | {broken} |" in MANUAL.read_text()
     if broken := replay(clock, trace):
         raise broken
