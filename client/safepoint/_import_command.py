@@ -21,11 +21,12 @@ _REPLY_SECONDS = 120
 def main(argv: list[str], find_server: Callable[[], Callable[[list[str]], int] | None]) -> int:
     parser = argparse.ArgumentParser(
         prog="safepoint import",
-        description="Turn a JSON or JSON Lines state file, a transcript or a STATUS.md into a held run. "
-        "It goes to SAFEPOINT_URL with SAFEPOINT_TOKEN or, with no token, into this machine's database.",
+        description="Turn a JSON or JSON Lines state file, a transcript, a STATUS.md or an export into a "
+        "held run. It goes to SAFEPOINT_URL with SAFEPOINT_TOKEN or, with no token, into this machine's "
+        "database.",
     )
     parser.add_argument("file", metavar="FILE", help="at most 20 MiB; - is standard input")
-    parser.add_argument("--key", help="the run's key (default: one made from the content)")
+    parser.add_argument("--key", help="the run's key (default: an export's, or one made from the content)")
     parser.add_argument("--agent", help="who is to continue the run; an agent's token says that itself")
     parser.add_argument("--project", help="with no token, the agent's project")
     options = parser.parse_args(argv)

@@ -31,7 +31,8 @@ class ImportInput(Strict):
     name = Text(KEY_CHARS, required=False, help_text="The file's name.")
     key = Name(KEY_CHARS, required=False, help_text="By default, one that is made from the content.")
     agent = Name(
-        required=False, help_text="For a person: whose run it is, if the project has several agents."
+        required=False,
+        help_text="For a person: whose run it is. By default, an export's own agent, or the only one.",
     )
 
 
@@ -45,11 +46,10 @@ class Import(RunRoute, Action):
 
     def act(self, data: dict[str, Any]) -> Any:
         name = data.pop("agent", None)
-        agent = self.token.agent or arrival.agent_for(self.member, name)
+        upload = arrival.Upload(**data, from_agent=bool(self.token.agent))
+        agent = self.token.agent or arrival.agent_for(self.member, name, upload)
         if name not in (None, agent.name):
             raise Invalid("agent", f"An agent's token imports only for its own agent, {agent.name}.")
-        run = arrival.import_file(
-            agent, arrival.Upload(**data, from_agent=bool(self.token.agent)), self.token.membership
-        )
+        run = arrival.import_file(agent, upload, self.token.membership)
         self.run_id = run.id
         return run

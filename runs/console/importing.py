@@ -31,7 +31,8 @@ def upload(request: ConsoleRequest) -> HttpResponse:
         if not files:
             raise Invalid("file", "Choose a file.")
         sent = arrival.Upload(file=files[0].read(FILE_BYTES + 1), name=files[0].name or "", key=typed["key"])
-        run = arrival.import_file(arrival.agent_for(request.member, typed["agent"]), sent, request.member)
+        agent = arrival.agent_for(request.member, typed["agent"], sent)
+        run = arrival.import_file(agent, sent, request.member)
     except (Conflict, Invalid) as refusal:
         return _render(request, 409 if isinstance(refusal, Conflict) else 400, str(refusal))
     is_new = run.created_at >= began_at

@@ -1,6 +1,8 @@
 """Makes a held run of a file, once."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from uuid import UUID
 
 from core.errors import Conflict, Invalid
 from core.limits import memory
@@ -26,13 +28,21 @@ class Upload:
     key: str = ""
     from_agent: bool = False
 
+    @cached_property
+    def contents(self) -> formats.Contents:
+        memory.reserve_for_json(self.file)
+        return formats.read(self.file, self.name)
+
+    @cached_property
+    def export(self) -> exported.Export | None:
+        return exported.Export.within(self.contents.state)
+
 
 def import_file(agent: Agent, upload: Upload, by: Membership | None = None) -> Run:
     """If the agent has a run from the same content, under this key when one is given, that one stands."""
-    memory.reserve_for_json(upload.file)
-    contents = formats.read(upload.file, upload.name)
-    if export := exported.Export.within(contents.state):
-        return _import_export(agent, export, upload, by)
+    if upload.export:
+        return _import_export(agent, upload.export, upload, by)
+    contents = upload.contents
     digest, unanswered = contents.digest(), calls.unanswered_in(contents.state.load())
     key = upload.key or f"import-{digest[:16]}"
     with write_transaction():
@@ -65,14 +75,25 @@ def _import_export(agent: Agent, export: exported.Export, upload: Upload, by: Me
         )
 
 
-def agent_for(by: Membership, name: str | None) -> Agent:
-    """The one with that name, or else the project's only one."""
+def agent_for(by: Membership, name: str | None, upload: Upload) -> Agent:
     agents = Agent.objects.filter(project=by.project_id).order_by("name")
-    found = list((agents.filter(name=name) if name else agents)[:2])
-    if len(found) != 1:
+    found = agents.filter(name=name).first() if name else evident_agent(by.project_id, upload)
+    if found is None:
         names = ", ".join(agents.values_list("name", flat=True)[:20]) or "none yet"
         raise Invalid("agent", f"Name the agent that is to continue the run. The project has: {names}.")
-    return found[0]
+    return found
+
+
+def evident_agent(project_id: UUID, upload: Upload) -> Agent | None:
+    """The one that an export came from, or else the project's only one.
+
+    Under any other, the agent that did the work would find no run, and do it all again.
+    """
+    agents = Agent.objects.filter(project=project_id)
+    if upload.export and (same := agents.filter(name=upload.export.agent).first()):
+        return same
+    some = list(agents[:2])
+    return some[0] if len(some) == 1 else None
 
 
 def _earlier(agent: Agent, key: str, digest: str, *, any_key: bool) -> Run | None:

@@ -17,6 +17,7 @@ from core.api.fields import KEY_CHARS, Name
 from core.errors import Conflict, Invalid
 from core.memory import store as memories
 from core.models import Agent, Memory
+from core.models.access import NAME_CHARS
 from core.payloads import Payload
 from core.text import fingerprint, printable
 from effects import changes, premises, rules
@@ -43,6 +44,7 @@ class Export:
         if document.get("sha256") != exports.checksum(self.tables):
             raise Invalid("file", "The export was edited or damaged: it no longer matches its checksum.")
         self.digest, self.key = document["sha256"][:32], str(document.get("key"))
+        self.agent = printable(str(document.get("agent") or ""), NAME_CHARS)
         # The checksum does not cover the key.
         if not 0 < len(self.key) <= KEY_CHARS or re.search("[\\x00\\ud800-\\udfff]", self.key):
             raise Invalid("file", "The export was edited or damaged: no run can have its key.")

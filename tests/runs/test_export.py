@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
+from django.core.management import call_command
 
 from core.models import Role
 from core.payloads import Payload
@@ -228,3 +229,23 @@ def test_an_import_never_replaces_another_thread_of_the_same_name(agent, elsewhe
 
     assert wire.state(elsewhere[0]) == {"note": "somebody else's"}
     assert RunRow.objects.count() == 1
+
+
+def test_an_export_goes_to_the_agent_that_it_came_from(agent, operator, tmp_path, capsys):
+    run = agent.start()
+    file = tmp_path / "run.json"
+    file.write_text(json.dumps(operator.get(f"/runs/{run.id}/export").ok))
+    Agent("accounts"), Person(project="empty")
+
+    assert bring(operator, file.read_bytes(), key="by API").ok["agent"] == "support"
+    with file.open("rb") as opened:
+        Visitor(operator).get("/runs/import").press("Import", file=opened, key="by console")
+    assert RunRow.objects.get(key="by console").agent.name == "support"
+    for options, owner, is_new in [
+        ({}, "support", False),
+        ({"project": "empty"}, "support", True),
+        ({"agent": "suport"}, "suport", True),
+    ]:
+        call_command("import", str(file), key="by command", **options)
+        out, err = capsys.readouterr()
+        assert (json.loads(out)["agent"], "not there before" in err) == (owner, is_new)

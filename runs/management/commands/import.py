@@ -11,6 +11,7 @@ from core.api.fields import KEY_CHARS, Name
 from core.management.projects import project_named
 from core.models import Agent
 from core.payloads import encode
+from core.text import printable
 from core.transactions import write_transaction
 from runs.api.outputs import RunSerializer
 from runs.importing import arrival
@@ -38,15 +39,21 @@ class Command(BaseCommand):
         with sys.stdin.buffer if file == "-" else open(file, "rb") as source:
             raw = source.read(FILE_BYTES + 1)
         upload = arrival.Upload(file=raw, name="" if file == "-" else Path(file).name, key=key)
+        # Read before the transaction, which on SQLite keeps the server from writing.
+        spare = (upload.export.agent if upload.export else "") or SPARE_AGENT
         # A file that is refused leaves no agent behind.
         with write_transaction():
             within = project_named(project, create=False)
-            names = list(Agent.objects.filter(project=within).values_list("name", flat=True)[:2])
-            owner = identities.ensure_agent(agent or (names[0] if len(names) == 1 else SPARE_AGENT), within)
+            if agent:
+                known = Agent.objects.filter(project=within, name=printable(agent)).first()
+            else:
+                known = arrival.evident_agent(within.id, upload)
+            owner = known or identities.ensure_agent(agent or spare, within)
             run = arrival.import_file(owner, upload)
-        if not agent:
-            notice = (
-                f"With no token, the run is in this machine's database and belongs to the agent {owner.name}."
+        if not (agent and known):
+            whose = (
+                f"the agent {owner.name}" if known else f"the agent {owner.name}, which was not there before"
             )
+            notice = f"With no token, the run is in this machine's database and belongs to {whose}."
             self.stderr.write(f"{notice} --agent chooses another.", style_func=str)
         self.stdout.write(encode(RunSerializer(run).data).decode())
