@@ -128,6 +128,41 @@ def _pair(messages: list[Message]) -> None:
 
 
 def _message(item: Any) -> Message | None:
+    """Logs often hold a whole answer of the API, or wrap each message in a record of their own."""
+    if bare := _bare(item):
+        return bare
+    if not isinstance(item, dict):
+        return None
+    inner = [message for value in item.values() if isinstance(value, dict) and (message := _bare(value))]
+    # A record that holds a conversation is not one of its messages.
+    return inner[0] if len(inner) == 1 and not _holds_conversation(item, _SEARCHED_LEVELS) else None
+
+
+def _holds_conversation(value: Any, levels: int) -> bool:
+    if not levels or _bare(value):
+        return False
+    if isinstance(value, list) and any(map(_bare, value)):
+        return True
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(_holds_conversation(each, levels - 1) for each in inner)
+
+
+def _bare(item: Any) -> Message | None:
+    match item:
+        case {"choices": [{"message": {"role": str(kind)} as body}, *_]}:
+            return _spoken(kind, body)
+        case {"object": "response", "output": list(parts)}:
+            return _reply(parts)
+    return _single(item)
+
+
+def _reply(parts: list[Any]) -> Message:
+    read = [message for part in parts if (message := _single(part))]
+    text = "\n".join(message.text for message in read if message.text)
+    return Message("assistant", text, [call for message in read for call in message.calls])
+
+
+def _single(item: Any) -> Message | None:
     match item:
         case {"lc": _, "id": [*_, str(kind)], "kwargs": dict(body)}:
             return _spoken(kind, body)

@@ -73,6 +73,12 @@ _ANTHROPIC = [
     {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c1", "content": "paid"}]},
     {"role": "assistant", "content": [{"type": "tool_use", "id": "c1", "name": "refund", "input": REFUND}]},
 ]
+_RESPONSES = [
+    ASKED,
+    {"type": "function_call", "call_id": "c1", "name": "look", "arguments": json.dumps(LOOK)},
+    {"type": "function_call_output", "call_id": "c1", "output": "paid"},
+    {"type": "function_call", "call_id": "c1", "name": "refund", "arguments": json.dumps(REFUND)},
+]
 # One conversation, which ends with a refund that has no result.
 CONVERSATIONS = {
     "openai": OPENAI,
@@ -82,14 +88,15 @@ CONVERSATIONS = {
         {"role": "function", "name": "look", "content": "paid"},
         {"role": "assistant", "function_call": {"name": "refund", "arguments": json.dumps(REFUND)}},
     ],
-    "openai responses": {
-        "input": [
-            ASKED,
-            {"type": "function_call", "call_id": "c1", "name": "look", "arguments": json.dumps(LOOK)},
-            {"type": "function_call_output", "call_id": "c1", "output": "paid"},
-            {"type": "function_call", "call_id": "c1", "name": "refund", "arguments": json.dumps(REFUND)},
-        ]
-    },
+    "openai responses": {"input": _RESPONSES},
+    "openai completions": [
+        {"object": "chat.completion", "choices": [{"message": item}]} if "tool_calls" in item else item
+        for item in OPENAI
+    ],
+    "openai whole responses": [
+        {"object": "response", "output": [item]} if "arguments" in item else item for item in _RESPONSES
+    ],
+    "openai log": [{"at": 1, "type": "response_item", "payload": item} for item in _RESPONSES],
     "anthropic": {"system": "Be brief", "messages": _ANTHROPIC},
     "anthropic log": [{"type": message["role"], "message": message} for message in _ANTHROPIC],
     "langchain": {"agent": {"messages": _LANGCHAIN}},

@@ -118,6 +118,7 @@ def test_a_call_with_no_result_is_found_though_an_earlier_one_had_its_id(kind):
         ([{"role": "assistant", "function_call": {"name": "a", "arguments": '{"b'}}], [("a", "1", '{"b')]),
         ([calling(("x", "a", {})) | {"role": "model"}], [("a", "1", {})]),
         ([{"role": "user", "name": "not a message"}], []),
+        ([{"last": ASKED, "history": [ASKED, calling(("x", "a", {}))]}], [("a", "2", {})]),
     ],
 )
 def test_results_are_paired_with_calls_by_position(messages, left):
