@@ -4,13 +4,12 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, Literal
-from urllib.parse import urlencode
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from safepoint import _memory, _options
+from safepoint import _memory, _options, _runs_api
 from safepoint._api import Json, Request, post, present
 from safepoint._connection import Connection
 from safepoint._drivers import AWAITING
@@ -139,10 +138,8 @@ class Tools:
 
     async def read_handoff(self, run: str) -> str:
         """A run's hand-off as Markdown: its state, its effects and what people said. It need not be open."""
-        found = (await self._send(Request(f"/runs?{urlencode({'key': run}, errors='replace')}")))["results"]
-        if not found:
-            raise UsageError(f"There is no run {run!r}. Call restore to list the unfinished ones.")
-        path, exchange = f"/runs/{found[0]['id']}/status.md", self._api.transport.exchange
+        found = await _runs_api.find(self._api, AWAITING, run)
+        path, exchange = f"/runs/{found['id']}/status.md", self._api.transport.exchange
         try:
             response = await AWAITING.offload(lambda: exchange("GET", path, None, None, _READ_SECONDS))
         except NoReply as failure:
@@ -180,11 +177,21 @@ class Tools:
         return (await self._api.send(AWAITING, request)).body
 
 
+class _StrictServer(MCPServer[Any]):
+    """The SDK drops an argument that it does not know, and a misspelt `needs_approval` would then send."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema.get("properties", {})
+            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+                hint = _options.suggestion(unknown[0], known)
+                raise ToolError(f"{unknown[0]!r} is not an argument of {name}, so nothing was done.{hint}")
+        return await super().call_tool(name, arguments, context)
+
+
 def server(api: Connection, policy: Json) -> MCPServer[Any]:
     tools = Tools(api, policy)
-    made: MCPServer[Any] = MCPServer(
-        "safepoint", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING"
-    )
+    made = _StrictServer("safepoint", instructions=INSTRUCTIONS, version=VERSION, log_level="WARNING")
     for name in (name for name in vars(Tools) if not name.startswith("_")):
         tool = getattr(tools, name)
         reads = name in ("restore", "read_handoff", "recall")

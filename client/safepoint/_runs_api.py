@@ -3,13 +3,15 @@
 from urllib.parse import urlencode
 from uuid import UUID
 
-from safepoint import _context
+from safepoint import _context, _options
 from safepoint._api import Api, Json, Reply, Request, post
 from safepoint._drivers import Driver
 from safepoint._errors import ApiError
 
 
 async def find(api: Api, io: Driver, key_or_id: str) -> Json:
+    # The server takes an empty key for no filter, and would offer some other run.
+    _options.key_text("A run's key or id", key_or_id)
     runs: list[Json] = (await api.send(io, Request(f"/runs?{_query(key_or_id)}"))).body["results"]
     if len(runs) > 1:
         ids = ", ".join(f"{run['id']} (of {run['agent']})" for run in runs)

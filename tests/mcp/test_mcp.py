@@ -30,7 +30,8 @@ class Model:
         self.client, self.run, self.pid = client, run, pid
 
     async def call(self, tool, **arguments):
-        answer = await self.client.call_tool(tool, {"run": self.run, **arguments})
+        about = {} if tool in ("restore", "recall") else {"run": self.run}
+        answer = await self.client.call_tool(tool, about | arguments)
         assert not answer.is_error, answer.content
         return answer.structured_content
 
@@ -140,6 +141,8 @@ def test_the_gate_stops_a_model_as_it_stops_code_and_no_tool_decides(connect, de
             assert not [tool for tool in tools if re.search("resolve|approve|resume|abandon|refuse", tool)]
             assert "U+0000" in await model.refusal("open_run", run="\0")
             await model.call("open_run")
+            assert "1 to 1000 characters" in await model.refusal("read_handoff", run="")
+            assert "'needs_approval'?" in await model.refusal("declare_effect", **PUSH, need_approval=True)
 
             first = await model.call("declare_effect", **pay)
             assert "report_effect" in await model.refusal("declare_effect", **PUSH)
