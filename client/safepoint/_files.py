@@ -37,7 +37,7 @@ class LocalStore:
 
     def __init__(self, path: str | os.PathLike[str], *, fsync: bool = False) -> None:
         # Replacing a symbolic link would leave its target behind.
-        self.path = Path(os.path.realpath(path))
+        self.path = Path(os.path.realpath(os.path.expanduser(path)))
         self._fsync = _options.flag("fsync", fsync)
         self._draft_prefix = f".{self.path.name[:50]}."
         self._swept = False

@@ -161,3 +161,12 @@ def test_the_manuals_example_goes_on_where_it_stopped(tmp_path, monkeypatch, cap
         exec(block("docs/local-files.md", "python"), {})
 
     assert capsys.readouterr().out == "Summarising south\n"
+
+
+def test_a_tilde_is_the_home_folder_and_not_a_new_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+    safepoint.LocalStore("~/state.json").save(1)
+
+    assert [str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.json")] == ["home/state.json"]
