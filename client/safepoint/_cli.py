@@ -12,7 +12,7 @@ usage: safepoint COMMAND [OPTIONS]
 Commands for an agent's environment:
   worker MODULE   answer checks and restart ready runs with the code in MODULE
   mcp             serve runs, effects and memory to a coding agent, on stdio
-  import FILE     turn a state file, a transcript or a STATUS.md into a held run
+  import FILE     turn a state file, transcript, STATUS.md or export into a held run
   seal-key        print a new key for SAFEPOINT_SEAL_KEY
   --version       print the version
 """
