@@ -1,5 +1,6 @@
 """One decision for many runs. Each run is decided alone, on its own evidence, and no effect is settled."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -45,10 +46,10 @@ def preview(by: Membership, action: Action, run_ids: Collection[UUID]) -> list[L
     _require_few(run_ids)
     # Runs first, so that no evidence token is newer than what its line says.
     runs = {run.id: current(run) for run in _runs(by, run_ids)}
-    blocking = Finding.objects.filter(run__in=runs, closed_at=None).exclude(
-        code__in=[Code.OPERATOR_HOLD, Code.UNCLAIMED]
-    )
-    blockers = dict(blocking.order_by("-opened_at").values_list("run", "message"))
+    found = defaultdict(list)
+    still_open = Finding.objects.filter(run__in=runs, closed_at=None).defer("payload")
+    for finding in still_open.order_by("opened_at", "code"):
+        found[finding.run_id].append(finding)
     tallies = (
         Effect.objects.filter(run_id__in=runs)
         .values_list("run_id")
@@ -59,7 +60,7 @@ def preview(by: Membership, action: Action, run_ids: Collection[UUID]) -> list[L
     )
     done = {run_id: (applied, doubtful) for run_id, applied, doubtful in tallies}
     return [
-        Line(id, runs.get(id), *_foresee(action, runs.get(id), blockers.get(id), *done.get(id, (0, 0))))
+        Line(id, runs.get(id), *_foresee(action, runs.get(id), found[id], *done.get(id, (0, 0))))
         for id in dict.fromkeys(run_ids)
     ]
 
@@ -76,7 +77,7 @@ def apply(by: Membership, action: Action, evidence: Mapping[UUID, str], note: st
 
 
 def _foresee(
-    action: Action, run: Run | None, blocker: str | None, applied: int, doubtful: int
+    action: Action, run: Run | None, findings: list[Finding], applied: int, doubtful: int
 ) -> tuple[bool, str]:
     if run is None:
         return False, "There is no such run."
@@ -87,11 +88,13 @@ def _foresee(
     if action is Action.ABANDON:
         doubt = f", and {counted(doubtful, 'effect')} will stay in doubt" if doubtful else ""
         return True, f"It will end for good. {counted(applied, 'effect')} will stay done{doubt}."
-    if blocker:
-        return False, f"Settle this first. {blocker}"
-    if run.status == Status.RUNNING:
-        return False, "The run is already running."
+    try:
+        decisions.require_resumable(run, findings)
+    except Refusal as refusal:
+        return False, str(refusal)
     if run.status == Status.SUSPENDED:
+        if any(finding.code == Code.OPERATOR_HOLD for finding in findings):
+            return True, "It will go on when its wait ends."
         return False, "The run goes on by itself when its wait ends."
     skipped = f", and skip {counted(applied, 'effect')} that already happened" if applied else ""
     return True, f"It will go on{skipped}."

@@ -117,18 +117,26 @@ def reverify(run_id: UUID, by: Membership) -> list[Check]:
 def resume(run_id: UUID, decision: Decision) -> Run:
     with deciding(run_id, decision) as (case, assessment):
         run = case.run
-        _require_unfinished(run)
-        if any(finding.blocks and finding.code != Code.OPERATOR_HOLD for finding in assessment.findings):
-            reasons = " ".join(f.message for f in run.open_findings if f.code != Code.OPERATOR_HOLD)
-            raise Conflict("run_held", f"Settle this first. {reasons}", run=run, findings=run.open_findings)
-        if run.status == Status.RUNNING:
-            raise Conflict("run_busy", "The run is already running.", run=run)
+        require_resumable(run, assessment.findings)
         decision.record(case, Kind.RESUMED)
         for finding in assessment.findings:
             if finding.code == Code.OPERATOR_HOLD:
                 _close(case, finding, Closure.RESUMED, decision)
         run.restart_at = case.now
         return run
+
+
+def require_resumable(run: Run, open_findings: Sequence[Finding]) -> None:
+    _require_unfinished(run)
+    if reasons := " ".join(finding.message for finding in blockers(open_findings)):
+        raise Conflict("run_held", f"Settle this first. {reasons}", run=run, findings=open_findings)
+    if run.status == Status.RUNNING:
+        raise Conflict("run_busy", "The run is already running.", run=run)
+
+
+def blockers(open_findings: Sequence[Finding]) -> list[Finding]:
+    """Those that stand in the way of Resume."""
+    return [finding for finding in open_findings if finding.blocks and finding.code != Code.OPERATOR_HOLD]
 
 
 def rewind(run_id: UUID, decision: Decision, checkpoint_seq: int) -> Run:

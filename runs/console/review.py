@@ -10,6 +10,7 @@ from runs import cleanup, history
 from runs.console import cards, timeline
 from runs.console.advice import Advice, advise
 from runs.console.masking import Veil
+from runs.decisions import blockers
 from runs.dossier import gather
 from runs.forecast import Forecast, forecast, verdict_on
 from runs.importing import calls
@@ -56,7 +57,7 @@ class Review:
 
     @property
     def blockers(self) -> list[Finding]:
-        return [f for f in self.findings if f.blocks and f.code != Code.OPERATOR_HOLD]
+        return blockers(self.findings)
 
     @property
     def hold(self) -> Finding | None:

@@ -157,6 +157,20 @@ def test_bulk_resume_previews_then_reports_and_never_guesses(console, agent, ope
     assert fine.events("resumed")[0]["details"]["note"] == "The outage is over."
 
 
+def test_bulk_resume_offers_to_lift_a_hold_from_a_run_that_is_asleep(agent, operator):
+    held, free = agent.start("a"), agent.start("b")
+    for run in (held, free):
+        assert run.post("waits", kind="sleep", key="nap", seconds=600).code == "run_suspended"
+    assert operator.decide(held, "hold").ok
+
+    lines = operator.post("/bulk/preview", {"action": "resume", "runs": [held.id, free.id]}).ok["results"]
+
+    assert [line["ok"] for line in lines] == [True, False]
+    chosen = [{"run_id": held.id, "evidence": lines[0]["evidence"]}]
+    assert operator.post("/bulk", {"action": "resume", "runs": chosen}).ok
+    assert (held.status, held.codes) == ("suspended", [])
+
+
 def test_bulk_check_from_the_run_list_asks_for_each_run(console, agent):
     runs = [scenes.changed(agent, key) for key in "ab"]
 
