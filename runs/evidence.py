@@ -13,7 +13,7 @@ from effects.models import Effect
 from runs import history
 from runs.assessment import Assessment, reassess
 from runs.case import Case, open_case
-from runs.models import Run
+from runs.models import Event, Run
 from runs.words import DECISIONS, Kind
 
 
@@ -57,8 +57,12 @@ def require_evidence(case: Case, decision: Decision) -> None:
     if decision.evidence == case.run.evidence:
         return
     message = "The facts have changed since you looked, so nothing was done."
-    last = case.run.events.filter(kind__in=DECISIONS).exclude(actor="").order_by("-seq").first()
+    last = last_decision(case.run)
     if last is None:
         raise Conflict("evidence_changed", message, run=case.run)
     message += f" The last decision, {spoken(case.now - last.at)} ago: {history.sentence(last)}"
     raise Conflict("evidence_changed", message, run=case.run, decision=last)
+
+
+def last_decision(run: Run) -> Event | None:
+    return run.events.filter(kind__in=DECISIONS).exclude(actor="").order_by("-seq").first()

@@ -7,7 +7,7 @@ from typing import Any
 from core.memory.store import TAGS, TEXT_CHARS, Content
 from core.models import MemoryKind
 from core.models.access import NAME_CHARS
-from core.payloads import TAG, Payload, spelled
+from core.payloads import TAG, Payload
 from core.text import printable
 
 CONCLUSIONS = 100
@@ -54,7 +54,7 @@ def _conclusion(item: Any) -> Content:
         text=text,
         kind=fields["kind"] if fields.get("kind") in MemoryKind.values else MemoryKind.EPISODIC,
         tags=["conclusion", *tags][:TAGS],
-        data=None if item == text else Payload(spelled(item).encode("utf-8", "backslashreplace")),
+        data=None if item == text else Payload.of_loaded(item),
         shared=fields.get("shared") is True,
     )
 

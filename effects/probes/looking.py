@@ -87,8 +87,7 @@ def try_out(probe: Probe, kind: CheckKind, params: Mapping[str, str]) -> Sightin
         return sighting
     headers = encryption.decrypt(probe.encrypted_headers).values()
     secrets = [word for value in headers for word in value.split() if len(word) >= _SECRET_CHARS]
-    blotted = spelled(_blotted(sighting.value.load(), secrets))
-    return replace(sighting, value=Payload(blotted.encode("utf-8", "backslashreplace")))
+    return replace(sighting, value=Payload.of_loaded(_blotted(sighting.value.load(), secrets)))
 
 
 def _headers(probe: Probe) -> HTTPHeaderDict:

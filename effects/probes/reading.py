@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from jsonpath_rfc9535 import JSONPathError, JSONPathNode
 
 from core.outbound import Response
-from core.payloads import NULL, Payload, spelled
+from core.payloads import NULL, Payload
 from effects.models import Probe
 from effects.probes import envelopes, selection
 from effects.probes.words import PAGING_AUTO, PAGING_NONE, Inconclusive
@@ -99,7 +99,7 @@ class _Page:
         value = Payload(self._response.body).load()
         for step in node.location:
             value = value[step]
-        return Payload(spelled(value).encode("utf-8", "backslashreplace"))
+        return Payload.of_loaded(value)
 
     def require_absence(self, places: list[JSONPathNode]) -> None:
         _require_uncached(self._response)

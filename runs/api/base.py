@@ -1,12 +1,13 @@
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Prefetch, QuerySet
 from django.shortcuts import get_object_or_404
 
 from core.api.views import Route
 from runs.api.outputs import conflict_members
 from runs.assessment import current
-from runs.models import Run
+from runs.models import Finding, Run
 
 
 class RunRoute(Route):
@@ -23,3 +24,10 @@ class RunRoute(Route):
 
     def show_facts(self, facts: dict[str, Any]) -> dict[str, Any]:
         return conflict_members(facts)
+
+
+def for_listing(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """With what RunSerializer shows, in two queries however many they are."""
+    still_open = Finding.objects.filter(closed_at=None).select_related("wait").defer("payload")
+    findings: Any = Prefetch("findings", still_open.order_by("opened_at", "code"), to_attr="open_findings")
+    return runs.defer("input").select_related("agent").prefetch_related(findings)

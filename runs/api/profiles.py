@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 from rest_framework import serializers as s
 
 from core import profiles
@@ -11,11 +11,12 @@ from core.api.pages import PageQuery
 from core.api.views import Action, Listing, Reading
 from core.memory import search
 from core.models import Agent, MemoryKind, Profile, Role
+from runs.api.base import for_listing
 from runs.api.inputs import NAMES, PolicyInput
 from runs.api.memories import MemorySerializer
 from runs.api.outputs import RunSerializer
 from runs.assessment import current
-from runs.models import Finding, Run
+from runs.models import Run
 
 ENTRIES = 200
 RESTORED_RUNS = 1000
@@ -109,9 +110,7 @@ class Profiles(Action, Listing):
 
 
 def _unfinished(agent: Agent) -> list[Run]:
-    still_open = Finding.objects.filter(closed_at=None).select_related("wait").defer("payload")
-    findings: Any = Prefetch("findings", still_open.order_by("opened_at", "code"), to_attr="open_findings")
-    runs = agent.runs.filter(finished_at=None).defer("input").prefetch_related(findings)
+    runs = for_listing(agent.runs.filter(finished_at=None))
     return [
         run for run in map(current, runs.order_by("created_at", "id")[:RESTORED_RUNS]) if not run.is_finished
     ]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.api.pages import past_cursor
@@ -13,7 +13,7 @@ from core.text import fingerprint
 from effects.models import Premise
 from runs import checkpoints, cleanup, queue, search
 from runs.api import agents, inputs, outputs
-from runs.api.base import RunRoute
+from runs.api.base import RunRoute, for_listing
 from runs.briefing import briefing
 from runs.models import Finding, Run
 from runs.words import Status
@@ -49,14 +49,7 @@ class Runs(agents.StartRun, Listing):
             runs = runs.filter(status=Status.ABANDONED, acknowledged_at=None)
         if "q" in query:
             runs = self._matching(runs, query)
-        still_open = (
-            Finding.objects.filter(closed_at=None)
-            .select_related("wait")
-            .defer("payload")
-            .order_by("opened_at", "code")
-        )
-        findings: Any = Prefetch("findings", still_open, to_attr="open_findings")
-        return runs.defer("input").select_related("agent").prefetch_related(findings)
+        return for_listing(runs)
 
     def _matching(self, runs: QuerySet[Run], query: dict[str, Any]) -> QuerySet[Run]:
         project_id, text = self.token.owner.project_id, query["q"]

@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 from django_htmx.middleware import HtmxDetails
 
-from core.errors import Invalid, NotFound
+from core.errors import Conflict, Invalid, NotFound
 from core.models import Membership, Role
 from runs.models import Run
 
@@ -82,6 +82,10 @@ def remember_way_back(request: HttpRequest, response: HttpResponse) -> HttpRespo
         RETURN_COOKIE, request.path[:200], RETURN_SECONDS, secure=secure, httponly=True, samesite="Lax"
     )
     return response
+
+
+def status_of(refusal: Conflict | Invalid) -> int:
+    return 409 if isinstance(refusal, Conflict) else 400
 
 
 def refusal_page(request: HttpRequest, status: int, title: str, message: str) -> HttpResponse:

@@ -10,7 +10,7 @@ from core.models import Operator, Role
 from core.signin import passwords
 from core.signin.oidc import link
 from runs.console import oidc, signin
-from runs.console.access import ConsoleRequest, console_view
+from runs.console.access import ConsoleRequest, console_view, status_of
 from runs.console.forms import Form
 
 
@@ -34,7 +34,7 @@ def change(request: ConsoleRequest, action: str) -> HttpResponse:
     except passwords.Throttled as refusal:
         return signin.retry_later(_render(request, 429, str(refusal)))
     except (Conflict, Invalid) as refusal:
-        return _render(request, 409 if isinstance(refusal, Conflict) else 400, str(refusal))
+        return _render(request, status_of(refusal), str(refusal))
 
 
 def _set_password(request: ConsoleRequest) -> HttpResponse:

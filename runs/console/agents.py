@@ -11,7 +11,7 @@ from core.errors import Conflict, Invalid
 from core.models import Agent, Role
 from core.models.access import NAME_CHARS
 from core.transactions import write_transaction
-from runs.console.access import ConsoleRequest, console_view
+from runs.console.access import ConsoleRequest, console_view, status_of
 from runs.console.forms import Form
 from runs.models import Run
 from runs.words import UNFINISHED
@@ -41,8 +41,7 @@ def add(request: ConsoleRequest) -> HttpResponse:
             agent = tokens.add_agent(request.member, AgentForm.read(request.POST)["name"])
             issued = tokens.issue(request.member, agent.name)
     except (Conflict, Invalid) as refusal:
-        status = 409 if isinstance(refusal, Conflict) else 400
-        return _render(request, status, problem=str(refusal), typed=request.POST)
+        return _render(request, status_of(refusal), problem=str(refusal), typed=request.POST)
     return _render(request, issued=issued)
 
 

@@ -16,7 +16,7 @@ from core.text import counted
 from core.transactions import write_transaction
 from effects.words import EffectState
 from runs import cleanup, decisions, questions, waits
-from runs.console.access import ConsoleRequest, console_view
+from runs.console.access import ConsoleRequest, console_view, status_of
 from runs.console.forms import AnswerForm, DecisionForm, ExtendForm, ResolveForm, SignalForm, result_field
 from runs.console.masking import Veil
 from runs.console.run_page import PlaceForm, render_run, visible_run
@@ -44,7 +44,7 @@ def decide(request: ConsoleRequest, run_id: UUID, action: str, **subject: UUID) 
     try:
         done = act(_press(request, run_id), **subject)
     except (Conflict, Invalid) as refusal:
-        return render_run(request, run_id, str(refusal), 409 if isinstance(refusal, Conflict) else 400)
+        return render_run(request, run_id, str(refusal), status_of(refusal))
     messages.success(request, Veil().text(done))
     return redirect("run", run_id)
 

@@ -67,14 +67,9 @@ def frame_for(member: Membership, path: str) -> Frame:
 
 
 def _sweep_late_since(now: datetime) -> datetime | None:
-    if sweep := uptime.last_pulse(uptime.SWEEP):
-        since = sweep.seen_at
-    elif api := uptime.last_pulse(uptime.API):
-        since = api.since_at
-    else:
-        return None
+    since = uptime.sweep_silent_since()
     patience = max(SILENCE, timedelta(seconds=MISSED_SWEEPS * settings.SWEEP_SECONDS))
-    return since if now - since > patience else None
+    return since if since and now - since > patience else None
 
 
 def _unanswered_agents(member: Membership, now: datetime) -> list[str]:

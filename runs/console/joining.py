@@ -11,7 +11,7 @@ from core.errors import Conflict, Invalid, NotFound
 from core.models import Invitation, Operator
 from core.signin import passwords
 from runs.console import oidc, signin
-from runs.console.access import refusal_page, remember_way_back
+from runs.console.access import refusal_page, remember_way_back, status_of
 
 
 @never_cache
@@ -26,7 +26,7 @@ def join(request: HttpRequest, secret: str) -> HttpResponse:
     except NotFound:
         return _spent(request)
     except (Conflict, Invalid) as refusal:
-        return _render(request, invitation, 409 if isinstance(refusal, Conflict) else 400, str(refusal))
+        return _render(request, invitation, status_of(refusal), str(refusal))
 
 
 def _accept(request: HttpRequest, invitation: Invitation) -> HttpResponse:

@@ -16,7 +16,7 @@ from core.models import Role
 from core.models.access import NAME_CHARS
 from core.signin import links
 from runs import staffing
-from runs.console.access import ConsoleRequest, View, console_view
+from runs.console.access import ConsoleRequest, View, console_view, status_of
 from runs.console.forms import Form, choice
 
 
@@ -35,8 +35,7 @@ def _administering(view: Callable[..., HttpResponse]) -> View:
         try:
             return view(request, **path)
         except (Conflict, Invalid) as refusal:
-            status = 409 if isinstance(refusal, Conflict) else 400
-            return _render(request, status, problem=str(refusal), typed=request.POST)
+            return _render(request, status_of(refusal), problem=str(refusal), typed=request.POST)
 
     return showing_refusals
 

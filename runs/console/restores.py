@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from core.errors import Conflict, Invalid
 from core.models import Role
 from runs import lifting, restores
-from runs.console.access import ConsoleRequest, console_view
+from runs.console.access import ConsoleRequest, console_view, status_of
 from runs.console.forms import Form, Note
 
 
@@ -30,8 +30,7 @@ def lift(request: ConsoleRequest, restore_id: UUID) -> HttpResponse:
     try:
         lifting.lift(request.member, restore_id, **LiftForm.read(request.POST))
     except (Conflict, Invalid) as refusal:
-        status = 409 if isinstance(refusal, Conflict) else 400
-        return _page(request, status, problem=str(refusal), note=request.POST.get("note", ""))
+        return _page(request, status_of(refusal), problem=str(refusal), note=request.POST.get("note", ""))
     messages.success(request, "Lifted the hold.")
     return redirect("restore")
 

@@ -22,8 +22,9 @@ from runs.console.access import ConsoleRequest, console_view, is_refresh, way_ba
 from runs.console.forms import Form
 from runs.console.masking import Veil
 from runs.console.review import line, review
+from runs.evidence import last_decision
 from runs.models import Run
-from runs.words import DECISIONS, Status
+from runs.words import Status
 
 REVEAL_LIFE = timedelta(minutes=5)
 HISTORY_ROWS = 100
@@ -153,5 +154,5 @@ def _checkpoint(run: Run, seq: int) -> Saved:
 
 def _news(run: Run) -> str:
     news = "The facts changed while you were looking, and the page now shows the new ones."
-    last = run.events.filter(kind__in=DECISIONS).exclude(actor="").order_by("-seq").first()
+    last = last_decision(run)
     return f"{news} The last decision: {line(last).sentence}" if last else news
