@@ -1,6 +1,7 @@
 """What the code declares about its effects and premises, and how each call is put to the server."""
 
 import inspect
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,11 @@ from safepoint._errors import UsageError, shorten
 from safepoint._records import Effect
 from safepoint._signatures import Arguments, Function, Template, fill
 
+log = logging.getLogger("safepoint")
+
 DEFAULT_SETTLE_SECONDS = 60.0
+# The server allows no resend this close to the end of the provider's window.
+SEND_MARGIN_SECONDS = 60.0
 _MAX_SUMMARY_CHARACTERS = 1000
 
 
@@ -61,6 +66,18 @@ class EffectDeclaration:
     # Fields of the intent that are the same for every call.
     constants: Json = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        window = self.constants.get("idempotent_seconds")
+        margin = max(SEND_MARGIN_SECONDS, self.settle_seconds)
+        if window is not None and window <= margin:
+            log.warning(
+                "%s will never be sent again under its idempotency key: idempotent_seconds is %g, "
+                "and must be above the margin of %g for that.",
+                self.name,
+                window,
+                margin,
+            )
+
     @property
     def name(self) -> str:
         return self.function.name
@@ -107,6 +124,8 @@ class PremiseDeclaration:
     check: Check | None
     resource: Template | None
     constants: Json
+    # The watched names that were reported as missing, each once in a process.
+    reported: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:

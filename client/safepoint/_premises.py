@@ -1,12 +1,16 @@
 """Reads a premise once, and gives the recorded value back for the life of the run."""
 
+import logging
 from typing import Any
 
 from safepoint import _checks, _context, _drivers
 from safepoint._declarations import PremiseDeclaration
 from safepoint._decoding import decode
 from safepoint._drivers import Driver, now
+from safepoint._encoding import TAG
 from safepoint._signatures import Arguments
+
+log = logging.getLogger("safepoint")
 
 
 async def read(declaration: PremiseDeclaration, io: Driver, arguments: Arguments, *, refresh: bool) -> Any:
@@ -25,8 +29,32 @@ async def read(declaration: PremiseDeclaration, io: Driver, arguments: Arguments
         began_at = now()
         body["value"] = await _checks.read_premise(io, function, arguments)
         body["age_seconds"] = round(now() - began_at, 6)
+        _report_missing_fields(declaration, body["value"])
         recorded = await session.ask(io, session.request("premises", body, once=True))
         session.premises[identity] = session.open_own(recorded["value"], "premise", *identity)
     if session.premises[identity] is None:
         return None
     return decode(session.premises[identity], function.hint("return"), f"the stored value of {function.name}")
+
+
+def _report_missing_fields(declaration: PremiseDeclaration, value: Any) -> None:
+    """No error: a field such as `cancelled_at` may be watched for its arrival."""
+    for path in declaration.constants.get("watch", ()):
+        if path not in declaration.reported and not _has(value, path):
+            declaration.reported.add(path)
+            log.warning(
+                "%s watches %r, which its value lacks. If that is mistyped, a change may go unnoticed.",
+                declaration.name,
+                path,
+            )
+
+
+def _has(value: Any, path: str) -> bool:
+    # The server compares these whole, so whatever lies inside is watched.
+    if path == "*" or not isinstance(value, dict) or TAG in value:
+        return True
+    return any(
+        f"{name}.".startswith(f"{path}.")
+        or (path.startswith(f"{name}.") and _has(item, path[len(name) + 1 :]))
+        for name, item in value.items()
+    )

@@ -9,6 +9,7 @@ from uuid import UUID
 import pytest
 
 import safepoint
+from effects.rules import SEND_MARGIN
 from safepoint import _registry
 
 
@@ -186,6 +187,22 @@ def test_declaring_a_name_twice_is_logged(caplog):
     safepoint.effect(key=["invoice"])(pay)
 
     assert "'pay' is declared twice" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "is_logged"),
+    [
+        ({}, False),
+        ({"idempotent_seconds": SEND_MARGIN.seconds, "settle_seconds": 1}, True),
+        ({"idempotent_seconds": SEND_MARGIN.seconds + 1, "settle_seconds": 1}, False),
+        ({"idempotent_seconds": 300, "settle_seconds": 300}, True),
+        ({"undo": safepoint.Undo(print, idempotent_seconds=30)}, True),
+    ],
+)
+def test_a_window_that_leaves_no_time_for_a_resend_is_logged(caplog, options, is_logged):
+    safepoint.effect(key=["invoice"], **options)(pay)
+
+    assert ("will never be sent again" in caplog.text) == is_logged
 
 
 def test_a_probe_is_named_with_parameters_made_from_the_arguments():

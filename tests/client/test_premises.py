@@ -224,3 +224,15 @@ def test_on_change_replan_plans_again_with_no_person(
     assert "Email the buyer" in briefing
     assert [row["details"]["cents"] for row in provider.done("refund")] == [2500]
     assert provider.count("email") == 1
+
+
+def test_a_watched_name_that_the_value_lacks_is_logged_once(client, ticket, caplog):
+    @safepoint.premise(watch=["total", "adress", "to.city", "to.zipp", "items.0", "a", "a.b", "*"])
+    def load_order(order_id):
+        return {"total": 1, "address": "", "to": {"city": "", "zip": ""}, "items": [], "a.b": 1}
+
+    with client.run(ticket):
+        load_order("A1")
+        load_order("B2")
+
+    assert [record.args[1] for record in caplog.records if "watches" in record.msg] == ["adress", "to.zipp"]
