@@ -8,6 +8,7 @@ from django.db import models
 from core.payloads import Payload
 
 T = TypeVar("T")
+_compact = json.JSONEncoder(separators=(",", ":")).encode
 
 if TYPE_CHECKING:
 
@@ -62,7 +63,7 @@ class DataColumn(BytesColumn[T]):
     empty_strings_allowed = False
 
     def encode(self, value: Any) -> bytes:
-        return json.dumps(value, separators=(",", ":")).encode()
+        return _compact(value).encode()
 
     def decode(self, raw: bytes) -> Any:
-        return json.loads(raw)
+        return json.loads(raw.decode())

@@ -2,14 +2,16 @@
 
 import hashlib
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.errors import Invalid
 from core.models import Agent, Membership, Operator, Project, Role, SignInLink, Token
 from core.models.access import NAME_CHARS
+from core.sql.queries import Query
 from core.transactions import write_transaction
 
 DEFAULT_PROJECT = "default"
@@ -62,8 +64,27 @@ def issue_token(owner: Agent | Membership, life: timedelta | None = None) -> str
 
 
 def find_token(secret: str) -> Token | None:
-    live = Token.objects.live().filter(digest=digest_of(secret))
-    return next(iter(live.select_related("agent", "membership__operator")), None)
+    token = _live_token.first(digest_of(secret), timezone.now())
+    if token is None:
+        return None
+    if token.agent_id is not None:
+        token.agent = _agent.first(token.agent_id)
+    else:
+        token.membership = (
+            Membership.objects.filter(id=token.membership_id or 0).select_related("operator").first()
+        )
+    # Its owner may have been removed between the two queries.
+    return token if token.agent_id or token.membership_id else None
+
+
+@Query
+def _live_token(digest: str, now: datetime) -> QuerySet[Token]:
+    return Token.objects.live(now).filter(digest=digest)
+
+
+@Query
+def _agent(agent_id: int) -> QuerySet[Agent]:
+    return Agent.objects.filter(id=agent_id)
 
 
 def issue_sign_in_link(

@@ -4,9 +4,11 @@ import hashlib
 import json
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from json.encoder import encode_basestring_ascii
 from typing import Any, Self
 
 TAG = "$safepoint"
+_CONSTANTS = {None: b"null", True: b"true", False: b"false"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +26,7 @@ class Payload:
 
     def load(self) -> Any:
         """The value, with every number as a Decimal so that none is rounded."""
-        return json.loads(self.raw, parse_int=Decimal, parse_float=_number)
+        return _LOADER.decode(self.raw.decode("utf-8", "surrogatepass"))
 
     def text(self) -> str:
         return self.raw.decode()
@@ -40,6 +42,12 @@ NULL = Payload(b"null")
 def encode(data: Any) -> bytes:
     """JSON, with any Payload inside passed through untouched."""
     match data:
+        case str():
+            return encode_basestring_ascii(data).encode()
+        case None | True | False:
+            return _CONSTANTS[data]
+        case int():
+            return b"%d" % data
         case Payload():
             return data.raw
         case dict():
@@ -53,6 +61,8 @@ def encode(data: Any) -> bytes:
 def canonical(value: Any) -> str:
     """One spelling for a loaded value: neither the order of keys and sets nor 40 against 40.0 matters."""
     match value:
+        case str():
+            return encode_basestring_ascii(value)
         case {"$safepoint": "sealed", "digest": str(digest)}:
             return f"sealed({digest})"
         case {"$safepoint": "set" | "frozenset", "value": list(members)} if len(value) == 2:
@@ -63,7 +73,7 @@ def canonical(value: Any) -> str:
             return canonical(_number(digits))
         case dict():
             return (
-                "{" + ",".join([f"{json.dumps(key)}:{canonical(value[key])}" for key in sorted(value)]) + "}"
+                "{" + ",".join([f"{canonical(key)}:{canonical(value[key])}" for key in sorted(value)]) + "}"
             )
         case list():
             return "[" + ",".join(map(canonical, value)) + "]"
@@ -97,6 +107,9 @@ def _number(text: str) -> Decimal | str:
         return Decimal(text)
     except InvalidOperation:
         return text
+
+
+_LOADER = json.JSONDecoder(parse_int=Decimal, parse_float=_number)
 
 
 def _canonical_number(number: Decimal) -> str:

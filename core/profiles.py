@@ -2,9 +2,12 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
+
 from core import audit
 from core.errors import Conflict, Invalid, NotFound
 from core.models import Agent, Membership, Profile
+from core.sql.queries import Query
 from core.text import printable
 from core.transactions import write_transaction
 
@@ -27,11 +30,16 @@ def of_agent(agent: Agent, version: int | None = None) -> Profile:
     version = agent.profile_version if version is None else version
     if version == 0:
         policy = {} if agent.profile_version else agent.policy
-        return Profile(agent=agent, version=0, policy=policy, changed_at=agent.created_at)
-    profile = agent.profiles.filter(version=version).first()
+        return Profile(agent_id=agent.id, version=0, policy=policy, changed_at=agent.created_at)
+    profile = _version.first(agent.id, version)
     if profile is None:
         raise NotFound("The profile has no such version.")
     return profile
+
+
+@Query
+def _version(agent_id: int, version: int) -> QuerySet[Profile]:
+    return Profile.objects.filter(agent=agent_id, version=version)
 
 
 def change(

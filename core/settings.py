@@ -21,7 +21,7 @@ SECRET_KEY = config.secret_key(DATA_DIR)
 DATABASES = {"default": config.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ROOT_URLCONF = "core.urls"
-WSGI_APPLICATION = "core.wsgi.application"
+WSGI_APPLICATION = "runs.express.wsgi.application"
 TIME_ZONE = "UTC"
 USE_I18N = False
 
@@ -40,7 +40,6 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "runs.express.middleware.express",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",

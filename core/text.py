@@ -6,6 +6,7 @@ import re
 from datetime import timedelta
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+_spell = json.JSONEncoder(default=str).encode
 _UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"))
 
 
@@ -18,7 +19,7 @@ def printable(text: str, limit: int | None = None) -> str:
 
 def fingerprint(*parts: object) -> str:
     """A short digest of JSON-like parts. Stored identities depend on it, so it can never change."""
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:32]
+    return hashlib.sha256(_spell(parts).encode()).hexdigest()[:32]
 
 
 def counted(number: int, noun: str) -> str:

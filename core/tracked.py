@@ -2,14 +2,13 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any, Self
 
-from django.db import models
-
+from core.light import Light
 from core.sql import writes
 
 _ABSENT = object()
 
 
-class Tracked(models.Model):
+class Tracked(Light):
     """Writes only the columns that changed, so that a large payload is not sent again with every update.
 
     Replace a list or dict in a column; a change made in place is not noticed.

@@ -75,10 +75,6 @@ def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Chan
     }
 
 
-def readers(project_id: UUID, resource: str) -> QuerySet[Premise]:
-    return Premise.objects.filter(resource_digest=resource_digest(project_id, resource))
-
-
 @Query
 def _last(digest: str) -> QuerySet[Change]:
     return Change.objects.filter(resource_digest=digest).only("number").order_by("-number")[:1]

@@ -42,7 +42,7 @@ class Saved:
     created_at: datetime
 
 
-def store(case: Case, state: Payload, position: Payload | None = None) -> Saved:
+def store(case: Case, state: Payload, position: Payload | None = None) -> Checkpoint:
     run, digest = case.run, digest_of(state, position)
     seq = case.record(Kind.CHECKPOINT, bytes=len(state.raw))
     if digest != run.checkpoint_digest:
@@ -55,7 +55,7 @@ def store(case: Case, state: Payload, position: Payload | None = None) -> Saved:
     _describe(row, state.raw, case.rows.last_checkpoint())
     writes.insert(row)
     _remember(row, state.raw)
-    return Saved(seq, state, position, case.now)
+    return row
 
 
 def at(run: Run, seq: int | None = None) -> Saved | None:

@@ -3,41 +3,50 @@
 This only saves waiting: the gate reads the facts themselves at every claim, intent and decision.
 """
 
+from collections.abc import Callable
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import QuerySet
 from django.utils import timezone
 
+from core.sql.queries import Query
 from core.transactions import write_transaction
 from effects import changes
-from effects.models import Effect
+from effects.models import Effect, Premise, Share
 from effects.words import Scope
 from runs.models import Run
 
 
 def about_effect(effect: Effect, *, besides: UUID) -> None:
     if effect.scope == Scope.PROJECT:
-        _after_commit(Q(id__in=effect.shares.values("run_id")) & ~Q(id=besides))
+        _after_commit(lambda: _sharers(effect.id), besides)
     if effect.resource:
-        _after_commit(_readers(effect.project_id, effect.resource) & ~Q(id=besides))
+        about_resource(effect.project_id, effect.resource, besides=besides)
 
 
-def about_resource(project_id: UUID, resource: str) -> None:
-    _after_commit(_readers(project_id, resource))
+def about_resource(project_id: UUID, resource: str, *, besides: UUID | None = None) -> None:
+    _after_commit(lambda: _readers(changes.resource_digest(project_id, resource)), besides)
 
 
-def _readers(project_id: UUID, resource: str) -> Q:
-    return Q(id__in=changes.readers(project_id, resource).values("run_id"), finished_at=None)
-
-
-def _after_commit(which: Q) -> None:
+def _after_commit(find: Callable[[], list[Run]], besides: UUID | None) -> None:
     def nudge() -> None:
-        if Run.objects.filter(which).exists():
+        if ids := [run.id for run in find() if run.id != besides]:
             with write_transaction():
                 # In one order, so that two nudges cannot deadlock.
-                locked = Run.objects.filter(which).order_by("id").select_for_update(no_key=True)
+                locked = Run.objects.filter(id__in=ids).order_by("id").select_for_update(no_key=True)
                 Run.objects.filter(id__in=locked.values("id")).update(due_at=timezone.now())
 
     # Not sooner: a transaction that holds one run must never wait for another.
     transaction.on_commit(nudge, robust=True)
+
+
+@Query
+def _sharers(effect_id: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(id__in=Share.objects.filter(effect=effect_id).values("run_id")).only("id")
+
+
+@Query
+def _readers(digest: str) -> QuerySet[Run]:
+    read = Premise.objects.filter(resource_digest=digest)
+    return Run.objects.filter(id__in=read.values("run_id"), finished_at=None).only("id")

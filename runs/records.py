@@ -16,22 +16,21 @@ from effects.words import CheckKind
 from runs import checkpoints
 from runs.case import Case
 from runs.leases import leased
-from runs.models import Step
+from runs.models import Checkpoint, Step
 from runs.patches import Patch
 from runs.words import Kind
 
 
-def save_checkpoint(case: Case, state: Payload | Patch, position: Payload | None = None) -> int:
-    """Return the number of its event."""
+def save_checkpoint(case: Case, state: Payload | Patch, position: Payload | None = None) -> Checkpoint:
     if isinstance(state, Patch):
         last = None if state.base is None else case.rows.last_checkpoint()
         base = checkpoints.state_of(last) if last else b""
         if state.base != (last and last.seq):
             if last and last.aside_seq is None and state.describes(base) and last.position == position:
-                return last.seq
+                return last
             raise Conflict("base_changed", "That is not the last checkpoint. Send the whole state.")
         state = state.apply(base)
-    return checkpoints.store(case, state, position).seq
+    return checkpoints.store(case, state, position)
 
 
 def save_step(case: Case, key: str, result: Payload) -> Step:

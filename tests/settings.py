@@ -13,8 +13,10 @@ if url := os.environ.get("SAFEPOINT_TEST_DATABASE_URL"):
     os.environ["SAFEPOINT_DATABASE_URL"] = url
 
 from core.settings import *  # noqa: E402, F403
-from core.settings import DATA_DIR, DATABASES  # noqa: E402
+from core.settings import DATA_DIR, DATABASES, MIDDLEWARE  # noqa: E402
 
 if not url:
     # A file, so that threads race as they do in the product.
     DATABASES["default"]["TEST"] = {"NAME": str(DATA_DIR / "test.sqlite3")}
+
+MIDDLEWARE = ["tests.support.express.middleware", *MIDDLEWARE]

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import zlib
 
-from safepoint._api import MAX_BODY_BYTES, Json, json_bytes
+from safepoint._api import MAX_BODY_BYTES, Json
 from safepoint._deltas import delta
 from safepoint._drivers import Driver
 from safepoint._errors import EncodeError
@@ -19,9 +19,9 @@ class Patcher:
         self._session = session
         self._last: tuple[int, bytes] | None = None
 
-    async def save(self, io: Driver, state: object, fields: Json) -> int:
+    async def save(self, io: Driver, state: object, text: bytes, fields: Json) -> int:
         """Return the checkpoint's number."""
-        session, text = self._session, json_bytes(state)
+        session = self._session
         if len(text) > MAX_BODY_BYTES:
             raise EncodeError(
                 f"Cannot store {len(text):,} bytes: the limit is {MAX_BODY_BYTES:,} a checkpoint."

@@ -16,6 +16,7 @@ from safepoint._memory import AsyncRunMemory, RunMemory
 from safepoint._options import Key
 from safepoint._patches import Patcher
 from safepoint._session import Session
+from safepoint._spelling import Speller
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ class _BaseRun:
         self._session = session
         self._state: Any = _UNREAD
         self._checkpoint_seq = -1
-        self._patcher = Patcher(session)
+        self._speller, self._patcher = Speller(), Patcher(session)
         self.id = session.id
         self.key = session.key
         self.url = session.url
@@ -84,10 +85,11 @@ class _BaseRun:
     async def _checkpoint(self, io: Driver, state: Any, position: Any) -> None:
         session = self._session
         session.require_live()
-        state, position = encode(state, "the checkpoint"), encode(position, "the checkpoint's position")
+        state, text = self._speller.spell(state)
+        position = encode(position, "the checkpoint's position")
         fields = present(position=position)
         if session.seal.key is None:
-            seq = await self._patcher.save(io, state, fields)
+            seq = await self._patcher.save(io, state, text, fields)
         else:
             # Two ciphertexts have nothing in common for a patch to leave out.
             request = session.request("checkpoints", {"state": state, **fields}, once=True)

@@ -1,19 +1,15 @@
-"""One HTTP exchange with the server: connections, TLS and proxies."""
+"""One HTTP exchange with the server: its address, its token, and the way there."""
 
 import ipaddress
 import os
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
 
 from safepoint._errors import UsageError
 from safepoint._version import VERSION
 
 if TYPE_CHECKING:
-    import urllib3
-
-_CONNECT_SECONDS = 5.0
-_KEPT_CONNECTIONS = 32
+    from safepoint._lines import Direct, Proxied
 
 
 class NoReply(Exception):
@@ -24,12 +20,11 @@ class NoReply(Exception):
         self.lasting = lasting
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(NamedTuple):
     status: int
     body: bytes
-    retry_after: str | None
-    location: str | None
+    retry_after: str | None = None
+    location: str | None = None
 
 
 class Transport:
@@ -43,39 +38,30 @@ class Transport:
             "Content-Type": "application/json",
             "User-Agent": f"safepoint-python/{VERSION}",
         }
-        self._pools: dict[int, urllib3.PoolManager] = {}
+        self._lines: dict[int, Direct | Proxied] = {}
 
     def exchange(
         self, method: str, path: str, body: bytes | None, idempotency_key: str | None, timeout_seconds: float
     ) -> Response:
-        import urllib3
-
-        headers = self._headers | ({"Idempotency-Key": idempotency_key} if idempotency_key else {})
-        timeout = urllib3.Timeout(connect=min(_CONNECT_SECONDS, timeout_seconds), read=timeout_seconds)
-        try:
-            response = self._pool().urlopen(
-                method,
-                f"{self.url}/api/v1{path}",
-                body=body,
-                headers=headers,
-                timeout=timeout,
-                retries=False,
-                redirect=False,
-            )
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            reason = str(error.__cause__ or error)
-            raise NoReply(reason, lasting="CERTIFICATE_VERIFY_FAILED" in reason) from error
-        found = response.headers
-        return Response(response.status, response.data, found.get("Retry-After"), found.get("Location"))
-
-    def close(self) -> None:
-        if pool := self._pools.pop(os.getpid(), None):
-            pool.clear()
-
-    def _pool(self) -> "urllib3.PoolManager":
         # By process: a forked child that shared its parent's sockets would read the parent's replies.
         pid = os.getpid()
-        return self._pools.get(pid) or self._pools.setdefault(pid, _new_pool(self.url))
+        lines = self._lines.get(pid) or self._lines.setdefault(pid, self._new_lines())
+        try:
+            return lines.exchange(method, f"/api/v1{path}", body, idempotency_key, timeout_seconds)
+        except lines.failures as error:
+            reason = str(error.__cause__ or error)
+            raise NoReply(reason, lasting="CERTIFICATE_VERIFY_FAILED" in reason) from error
+
+    def close(self) -> None:
+        if lines := self._lines.pop(os.getpid(), None):
+            lines.close()
+
+    def _new_lines(self) -> "Direct | Proxied":
+        # urllib3 takes as long to import as the rest of the client.
+        from safepoint._lines import Direct, Proxied
+
+        proxy = proxy_for(self.url)
+        return Proxied(self.url, self._headers, proxy) if proxy else Direct(self.url, self._headers)
 
 
 def proxy_for(url: str) -> str | None:
@@ -89,20 +75,6 @@ def proxy_for(url: str) -> str | None:
     if not proxy or proxy_bypass(parts.netloc):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _new_pool(url: str) -> "urllib3.PoolManager":
-    import urllib3
-
-    proxy = proxy_for(url)
-    if proxy is None:
-        return urllib3.PoolManager(maxsize=_KEPT_CONNECTIONS)
-    parts = urlsplit(proxy)
-    if parts.scheme not in ("http", "https"):
-        raise UsageError(f"A {parts.scheme} proxy is not supported. Use an HTTP proxy, or set NO_PROXY.")
-    login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
-    headers = urllib3.make_headers(proxy_basic_auth=login)
-    return urllib3.ProxyManager(proxy, proxy_headers=headers, maxsize=_KEPT_CONNECTIONS)
 
 
 def _is_loopback(host: str) -> bool:

@@ -4,6 +4,7 @@ import math
 import re
 import uuid
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from django.utils.datastructures import MultiValueDict
@@ -38,6 +39,24 @@ class Strict(serializers.Serializer[Any]):
             for name in [name for name in data if data[name] is None and not self.fields[name].required]:
                 del data[name]  # type: ignore[attr-defined]
         return super().to_internal_value(data)
+
+    def read(self, body: Body) -> Any:
+        """As `run_validation`, but it passes over the absent fields, and its errors name no field."""
+        fields = self.fields
+        if not self._needed <= body.keys() <= self._plain:
+            return self.run_validation(body)
+        given = {name: fields[name] for name in body if body[name] is not None or name in self._needed}
+        return self.validate(
+            {name: field.run_validation(field.get_value(body)) for name, field in given.items()}
+        )
+
+    @cached_property
+    def _needed(self) -> set[str]:
+        return {name for name, field in self.fields.items() if field.required or field.default is not empty}
+
+    @cached_property
+    def _plain(self) -> set[str]:
+        return {name for name in self.fields if not hasattr(self, f"validate_{name}")}
 
 
 @extend_schema_field(OpenApiTypes.ANY)
@@ -82,6 +101,9 @@ class Text(serializers.Field[str, Any, str, Any]):
         return value
 
 
+_KEY_PART = Text(KEY_CHARS)
+
+
 class Name(Text):
     """A string that can be searched for and put in a text column."""
 
@@ -103,7 +125,7 @@ class Key(serializers.Field[list[str], Any, list[str], Any]):
             raise ValidationError("Must be a string or a list of strings.")
         if len(parts) > KEY_PARTS:
             raise ValidationError(f"Has more than the limit of {KEY_PARTS} parts.")
-        return [Text(KEY_CHARS).to_internal_value(part) for part in parts]
+        return [_KEY_PART.to_internal_value(part) for part in parts]
 
     def to_representation(self, value: list[str]) -> list[str]:
         return value

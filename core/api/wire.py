@@ -19,6 +19,8 @@ BODY_BYTES = 32 * 1024 * 1024
 NESTING = 200
 
 _SPACE = re.compile(r"[ \t\r\n]*")
+_PLAIN_NAME = re.compile(r'"(\w+)":[ \t\r\n]*')
+_TOO_DEEP = f"Nested deeper than the limit of {NESTING} levels."
 
 
 class TooLarge(APIException):
@@ -69,8 +71,11 @@ def _members(text: str) -> Iterator[tuple[str, Any, str]]:
     at = _after(text, 0, "{")
     more = not text.startswith("}", at)
     while more:
-        name, at = json.decoder.scanstring(text, _after(text, at, '"', trim=False))  # type: ignore[attr-defined]
-        start = _after(text, at, ":")
+        if plain := _PLAIN_NAME.match(text, at):
+            name, start = plain[1], plain.end()
+        else:
+            name, at = json.decoder.scanstring(text, _after(text, at, '"', trim=False))  # type: ignore[attr-defined]
+            start = _after(text, at, ":")
         value, at = _value(name, text, start)
         yield name, value, text[start:at]
         at = _trimmed(text, at)
@@ -93,22 +98,27 @@ def _trimmed(text: str, at: int) -> int:
 
 
 def _value(name: str, text: str, start: int) -> tuple[Any, int]:
-    def refuse(constant: str) -> NoReturn:
-        raise Invalid(name, f'{constant} is not JSON. Send it as {{"$safepoint": "float", "value": ...}}.')
-
-    too_deep = Invalid(name, f"Nested deeper than the limit of {NESTING} levels.")
     try:
-        value, end = json.JSONDecoder(parse_constant=refuse, parse_int=_integer).raw_decode(text, start)
+        value, end = _DECODER.raw_decode(text, start)
     except RecursionError:
-        raise too_deep from None
-    if text.count("[", start, end) + text.count("{", start, end) > NESTING and _depth(value) > NESTING:
-        raise too_deep
+        raise Invalid(name, _TOO_DEEP) from None
+    except Invalid as constant:
+        raise Invalid(name, str(constant)) from None
+    if end - start > 2 * NESTING and _depth(value) > NESTING:
+        raise Invalid(name, _TOO_DEEP)
     return value, end
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise Invalid("body", f'{constant} is not JSON. Send it as {{"$safepoint": "float", "value": ...}}.')
 
 
 def _integer(digits: str) -> int | Decimal:
     # int() is quadratic, and so refuses long numbers. Only payloads can hold them, and those stay as text.
     return int(digits) if len(digits) < 100 else Decimal(digits)
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse, parse_int=_integer)
 
 
 def _depth(value: Any) -> int:

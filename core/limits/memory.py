@@ -14,6 +14,7 @@ BYTES_PER_VALUE = 200
 FREE_BYTES = 4 * 2**20
 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NOT_MARKS = bytes(set(range(256)) - set(b",:[{"))
 _ROUGH_VALUES = 100_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -93,4 +94,4 @@ def _count_values(raw: bytes, most: int) -> int:
 
 
 def _marks(raw: bytes) -> int:
-    return sum(map(raw.count, (b",", b":", b"[", b"{")))
+    return len(raw.translate(None, _NOT_MARKS))

@@ -1,6 +1,7 @@
 """Who there is, and how they prove it."""
 
 import uuid
+from datetime import datetime
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
@@ -68,8 +69,8 @@ class Membership(models.Model):
 
 
 class TokenQuerySet(models.QuerySet["Token"]):
-    def live(self) -> "TokenQuerySet":
-        return self.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
+    def live(self, now: datetime | None = None) -> "TokenQuerySet":
+        return self.filter(Q(expires_at=None) | Q(expires_at__gt=now or timezone.now()), revoked_at=None)
 
 
 class Token(models.Model):

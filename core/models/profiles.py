@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from core.columns import DataColumn, TextColumn
+from core.light import Light
 from core.models.access import NAME_CHARS, Agent
 
 ANY = "*"
@@ -11,7 +12,7 @@ def _every_effect() -> list[str]:
     return [ANY]
 
 
-class Profile(models.Model):
+class Profile(Light):
     """One version of who an agent is and what it may do. A row never changes."""
 
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="profiles", db_index=False)

@@ -4,10 +4,11 @@ from django.db import models
 from django.utils import timezone
 
 from core.columns import PayloadColumn
+from core.light import Light
 from core.payloads import Payload
 
 
-class Reply(models.Model):
+class Reply(Light):
     """The answer to a POST, kept so that a repeat with the same Idempotency-Key has no second effect."""
 
     key = models.CharField(max_length=32, primary_key=True)

@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db import DEFAULT_DB_ALIAS, connection, models
 
 from core.sql import writes
-from core.sql.running import execute, id_parameter, mark, parameter
+from core.sql.running import execute, id_parameter, mark, own_database, parameter
 
 M = TypeVar("M", bound=models.Model)
 
@@ -50,10 +50,11 @@ class Query(Generic[M]):
         batch = writes.open_batch()
         if batch is not None:
             batch.require_unwritten(model)
+        database = own_database()
         found, parameters = [], [adapt(each) for adapt, each in zip(self._adapters, arguments, strict=True)]
         for row in map(list, execute(sql, parameters, check_health=batch is None)):
             for place, convert, column in converters:
-                row[place] = convert(row[place], column, connection)
+                row[place] = convert(row[place], column, database)
             found.append(model.from_db(DEFAULT_DB_ALIAS, names, row))
         return found
 

@@ -1,13 +1,35 @@
 """Runs a statement that was put together once, as a prepared one."""
 
+import threading
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
+from cachetools import FIFOCache
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 ON_POSTGRESQL = connection.vendor == "postgresql"
+
+
+_KEPT_CURSORS = 6
+# psycopg reuses its work on a statement only if it is given the very same bytes.
+_encoded = lru_cache(1024)(str.encode)
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.database = connections[DEFAULT_DB_ALIAS]
+        self.cursors: FIFOCache[str, Any] = FIFOCache(_KEPT_CURSORS)
+
+
+_thread = _Thread()
+
+
+def own_database() -> Any:
+    """This thread's connection. Django's own way to it is slow, because it allows for coroutines."""
+    return _thread.database
 
 
 def mark(number: int) -> str:
@@ -31,25 +53,41 @@ def id_parameter(value: UUID | str) -> Any:
 
 def execute(sql: str, parameters: Sequence[Any], *, check_health: bool = True) -> list[tuple[Any, ...]]:
     """Return its rows, if it has any. Skipping the health check saves a round trip, and risks an error."""
-    database = connections[DEFAULT_DB_ALIAS]
+    database = _ready(sql, check_health)
+    with database.wrap_database_errors:
+        if not ON_POSTGRESQL:
+            return list(database.connection.execute(sql, parameters))
+        cursor = _prepared(database.Database.RawCursor(database.connection), sql, parameters)
+        return [] if cursor.rownumber is None else cursor.fetchall()
+
+
+def count_rows(sql: str, parameters: Sequence[Any]) -> int:
+    """For PostgreSQL, with no health check. Its cursor is kept, and with it the last parameters."""
+    database = _ready(sql, check_health=False)
+    with database.wrap_database_errors:
+        cursor = _thread.cursors.get(sql)
+        if cursor is None or cursor.connection is not database.connection:
+            cursor = _thread.cursors[sql] = database.Database.RawCursor(database.connection)
+        count: int = _prepared(cursor, sql, parameters).rowcount
+        return count
+
+
+def _ready(sql: str, check_health: bool) -> Any:
+    database = own_database()
     if check_health:
         database.close_if_health_check_failed()
     if database.connection is None:
         database.ensure_connection()
     if database.queries_logged:
         database.queries_log.append({"sql": sql, "time": "0"})
-    with database.wrap_database_errors:
-        if ON_POSTGRESQL:
-            return _prepared(database, sql, parameters)
-        return list(database.connection.execute(sql, parameters))
+    return database
 
 
-def _prepared(database: Any, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
-    link = database.connection
+def _prepared(cursor: Any, sql: str, parameters: Sequence[Any]) -> Any:
+    link = cursor.connection
     # Only meanwhile: psycopg would keep the text of Django's statements, which holds their payloads.
     link.prepare_threshold = 0
     try:
-        cursor = database.Database.RawCursor(link).execute(sql.encode(), parameters)
-        return [] if cursor.rownumber is None else cursor.fetchall()
+        return cursor.execute(_encoded(sql), parameters)
     finally:
         link.prepare_threshold = None

@@ -6,10 +6,10 @@ from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, NoReturn
 
-from django.db import DEFAULT_DB_ALIAS, connection, connections, models
+from django.db import DEFAULT_DB_ALIAS, connection, models
 
 from core.columns import BytesColumn
-from core.sql.running import ON_POSTGRESQL, execute, id_parameter, mark, parameter
+from core.sql.running import ON_POSTGRESQL, execute, id_parameter, mark, own_database, parameter
 
 
 class Shape(NamedTuple):
@@ -43,7 +43,7 @@ open_batch = _batch.get
 @contextmanager
 def batched() -> Iterator[Batch]:
     """Collect writes, and carry out none. Only a `Query` may run meanwhile; any other SQL raises Detour."""
-    batch, wrappers = Batch(), connections[DEFAULT_DB_ALIAS].execute_wrappers
+    batch, wrappers = Batch(), own_database().execute_wrappers
     earlier = _batch.set(batch)
     wrappers.append(_take_detour)
     try:
@@ -55,18 +55,15 @@ def batched() -> Iterator[Batch]:
 
 def insert(row: models.Model) -> None:
     """A number that the database gives the row is not read back."""
-    held = row.__dict__
-    _submit(Write(Shape(type(row)), row, [c.value(held[name]) for name, c in _columns(type(row)).items()]))
+    _submit(Write(Shape(type(row)), row, _values(row, _columns(type(row)))))
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
 def update(row: models.Model, names: Sequence[str]) -> None:
-    model, held = type(row), row.__dict__
+    model = type(row)
     columns = _columns(model)
-    values = [columns[name].value(held[name]) for name in names]
-    values += [
-        (columns.get(key.attname) or _NUMBER).value(held[key.attname]) for key in model._meta.pk_fields
-    ]
+    values = _values(row, {name: columns[name] for name in names})
+    values += _values(row, {key.attname: columns.get(key.attname, _NUMBER) for key in model._meta.pk_fields})
     _submit(Write(Shape(model, tuple(names)), row, values))
 
 
@@ -107,8 +104,13 @@ class _Column(NamedTuple):
     name: str
     convert: Callable[[Any], Any] | None
 
-    def value(self, held: Any) -> Any:
-        return held if held is None or self.convert is None else self.convert(held)
+
+def _values(row: models.Model, columns: dict[str, _Column]) -> list[Any]:
+    held = row.__dict__
+    return [
+        held[name] if convert is None or held[name] is None else convert(held[name])
+        for name, (_, convert) in columns.items()
+    ]
 
 
 _NUMBER = _Column("id", None)

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from core import audit, encryption
 from core.errors import Conflict, Invalid, NotFound
 from core.models import Membership
 from core.names import require_plain_name
+from core.sql.queries import Query
 from core.text import printable
 from core.transactions import lock_name, write_transaction
 from effects.checks import CheckSpec
@@ -67,10 +70,15 @@ def remove(probe: Probe, *, by: Membership | None = None) -> None:
 
 
 def named(project_id: UUID, name: str) -> Probe:
-    probe = Probe.objects.filter(project=project_id, name=printable(name)).first()
+    probe = _named.first(project_id, printable(name))
     if probe is None:
         raise NotFound(f"There is no probe named {printable(name, 100)}. An administrator can add it.")
     return probe
+
+
+@Query
+def _named(project_id: UUID, name: str) -> QuerySet[Probe]:
+    return Probe.objects.filter(project=project_id, name=name)
 
 
 def require_usable(project_id: UUID, kind: CheckKind, check: CheckSpec | None) -> None:

@@ -82,7 +82,7 @@ class Checkpoints(CaseAction):
     @staticmethod
     def work(case: Case, agent: Agent, data: dict[str, Any]) -> Any:
         state = data["state"] if "state" in data else data["patch"]
-        return {"seq": records.save_checkpoint(case, state, data.get("position"))}
+        return records.save_checkpoint(case, state, data.get("position"))
 
 
 class Steps(CaseAction):

@@ -8,6 +8,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers as s
 
 from core.api.fields import Json, Text
+from core.api.shown import Shown
 from effects.models import Check
 from effects.words import CheckBy, CheckKind, CheckOutcome, EffectState, Scope
 from runs import history
@@ -88,7 +89,7 @@ class WholeRunSerializer(RunSerializer):
     input = Json(allow_null=True)
 
 
-class EffectSerializer(s.Serializer[Any]):
+class EffectSerializer(Shown):
     id = s.UUIDField()
     run_id = s.UUIDField()
     name = Text()
@@ -141,17 +142,18 @@ class ChecksSerializer(s.Serializer[Any]):
     next = s.URLField(allow_null=True)
 
 
+_EFFECT = EffectSerializer()
+
+
 class ReceiptSerializer(EffectSerializer):
     checks = CheckSerializer(many=True, read_only=True)
 
     def to_representation(self, instance: Receipt) -> dict[str, Any]:
-        return {
-            **EffectSerializer(instance.effect).data,
-            "checks": CheckSerializer(instance.checks, many=True).data,
-        }
+        checks = [CheckSerializer(check).data for check in instance.checks]
+        return _EFFECT.to_representation(instance.effect) | {"checks": checks}
 
 
-class StepSerializer(s.Serializer[Any]):
+class StepSerializer(Shown):
     key = Text()
     result = Json(allow_null=True)
     seq = s.IntegerField()
@@ -193,7 +195,7 @@ class GrantSerializer(s.Serializer[Any]):
     resends = ResendSerializer(many=True)
 
 
-class OrderSerializer(s.Serializer[Any]):
+class OrderSerializer(Shown):
     id = s.UUIDField(source="effect.id")
     attempt = s.IntegerField(source="effect.attempt_number")
     idempotency_key = s.UUIDField(source="effect.idempotency_key")
@@ -204,11 +206,11 @@ class OrderSerializer(s.Serializer[Any]):
     error = Text(allow_null=True)
 
 
-class LeaseSerializer(s.Serializer[Any]):
+class LeaseSerializer(Shown):
     lease_seconds = s.FloatField(source="policy.lease_seconds")
 
 
-class SeqSerializer(s.Serializer[Any]):
+class SeqSerializer(Shown):
     seq = s.IntegerField()
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from core.api import replies
 from core.models import Reply, Token
 from core.sql import writes
-from core.sql.running import ON_POSTGRESQL, execute, mark, parameter
+from core.sql.running import ON_POSTGRESQL, count_rows, execute, mark, parameter
 from core.sql.writes import Batch, Detour, Shape
 from core.transactions import lock_number, write_transaction
 from effects.models import Attempt, Effect
@@ -24,8 +24,12 @@ _STILL_SO = """stamp = {} AND status = 'running' AND EXISTS (
 )"""
 
 
+class Outdated(Detour):
+    """The run or the token is no longer as it was read."""
+
+
 def commit(batch: Batch, *, stamp: int, token: Token, now: datetime, reply: Reply | None) -> None:
-    """Raise Detour, with nothing written, if they are not."""
+    """Nothing is written if it raises Detour."""
     [of_run] = [write for write in batch if write.shape.model is Run]
     others = [write for write in batch if write is not of_run]
     if len({id(write.row) for write in others}) < len(others):
@@ -37,7 +41,7 @@ def commit(batch: Batch, *, stamp: int, token: Token, now: datetime, reply: Repl
     if not ON_POSTGRESQL:
         with write_transaction():
             if not execute(_first_of_several(shapes), values + of_run.values):
-                raise Detour
+                raise Outdated
             for write in others:
                 writes.carry_out(write)
         return
@@ -45,8 +49,8 @@ def commit(batch: Batch, *, stamp: int, token: Token, now: datetime, reply: Repl
         values.append(lock_number(replies.lock_of(reply)))
     for write in (of_run, *others):
         values += write.values
-    if not execute(_one_statement(shapes, bool(reply)), values, check_health=False):
-        raise Detour
+    if not count_rows(_one_statement(shapes, bool(reply)), values):
+        raise Outdated
 
 
 @lru_cache(256)

@@ -7,6 +7,7 @@ from django.db import models
 from django.db.models.functions import Left
 
 from core.columns import DataColumn, PayloadColumn, TextColumn
+from core.light import Light
 from core.payloads import Payload
 from runs.models.run import Run
 from runs.words import Kind
@@ -15,7 +16,7 @@ from runs.words import Kind
 INDEXED_DIGEST_CHARS = 6
 
 
-class Event(models.Model):
+class Event(Light):
     """One line of a run's history. Only `payload` may hold an agent's data, so that it can be erased."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False)
@@ -40,7 +41,7 @@ class Event(models.Model):
         ]
 
 
-class Checkpoint(models.Model):
+class Checkpoint(Light):
     """Read and written by runs.checkpoints. Later rows rest on earlier ones, so all go together."""
 
     pk = models.CompositePrimaryKey("run", "seq")
@@ -61,7 +62,7 @@ class Checkpoint(models.Model):
         indexes = [models.Index("run", Left("digest", INDEXED_DIGEST_CHARS), name="checkpoint_seen")]
 
 
-class Step(models.Model):
+class Step(Light):
     pk = models.CompositePrimaryKey("run", "seq")
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
     seq = models.PositiveBigIntegerField()

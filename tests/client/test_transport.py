@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import os
 import ssl
 
@@ -9,7 +10,7 @@ import pytest
 import trustme
 
 import safepoint
-from safepoint._transport import proxy_for
+from safepoint._transport import Transport, proxy_for
 from tests.client.loopback import HANG_UP, Loopback
 
 OK = (200, {})
@@ -73,6 +74,26 @@ def test_a_request_with_no_usable_reply_is_sent_again_as_the_same_request(report
 
     assert len(stub.seen) == 3
     assert len({(seen.headers["Idempotency-Key"], seen.body) for seen in stub.seen}) == 1
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (200, b'4\r\n{"a"\r\n3\r\n:1}\r\n0\r\n\r\n', {"Transfer-Encoding": "chunked"}),
+        (200, b'{"a":1}', {"Connection": "close"}),
+        (200, b'{"a":1}', {"X-Long": "x" * 20_000}),
+        (200, b'{"a":1' + b" " * 200_000 + b"}"),
+    ],
+    ids=["chunked", "closing", "long head", "long body"],
+)
+def test_an_answer_is_read_whole_however_a_proxy_frames_it(answer):
+    with answering(answer) as stub:
+        transport = Transport(f"{stub.url}/under", "t")
+        answers = [transport.exchange("GET", "/a b?c=%C3%A9", None, None, 5) for _ in range(2)]
+        transport.close()
+
+    assert [json.loads(each.body) for each in answers] == [{"a": 1}] * 2
+    assert [seen.path for seen in stub.seen] == ["/under/api/v1/a%20b?c=%C3%A9"] * 2
 
 
 def test_a_server_that_stays_away_is_unavailable_and_retryable(report):

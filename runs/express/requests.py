@@ -1,15 +1,15 @@
-"""Tries the express path, and otherwise hands the request on untouched."""
+"""Answers a request by the express path, if it can."""
 
 import re
-import threading
+import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 from uuid import UUID
+from wsgiref.types import WSGIEnvironment
 
-from cachetools import TTLCache
+from django.conf import settings
 from django.db import Error, IntegrityError, connection
-from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from rest_framework.exceptions import APIException
 from rest_framework.serializers import Serializer
@@ -32,6 +32,7 @@ from runs.words import Status
 
 # A larger body costs more to read than the ordinary path adds.
 BODY_BYTES = 256 * 1024
+_GUESS_SECONDS = 5
 
 _ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _PATH = re.compile(f"/api/v1/(runs|effects)/({_ID})/([a-z]+)")
@@ -44,29 +45,25 @@ _VIEWS: dict[tuple[str, str], View] = {
     ("effects", "outcome"): agents.Outcome,
 }
 
-# Only a guess at who is calling: the commit checks the token again.
-_tokens: TTLCache[str, Token] = TTLCache(1024, ttl=5)
-_tokens_lock = threading.Lock()
+_uuid = lru_cache(1024)(UUID)
 
 
-def express(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
-    def respond(request: HttpRequest) -> HttpResponse:
-        found = _PATH.fullmatch(request.path) if request.method == "POST" else None
-        view = _VIEWS.get((found[1], found[3])) if found else None
-        answer = _try(request, view, UUID(found[2])) if found and view else None
-        if answer is None:
-            return get_response(request)
-        return HttpResponse(answer.raw, content_type="application/json")
-
-    return respond
-
-
-def _try(request: HttpRequest, view: View, id: UUID) -> Payload | None:
-    length, header = request.META.get("CONTENT_LENGTH") or "", request.META.get("HTTP_AUTHORIZATION", "")
-    if not (str(length).isdecimal() and len(str(length)) < 9 and int(length) <= BODY_BYTES):
+def answer(environ: WSGIEnvironment, read_body: Callable[[], bytes]) -> Payload | None:
+    """The body of a 200. With None, nothing was written."""
+    found = _PATH.fullmatch(environ["PATH_INFO"]) if environ["REQUEST_METHOD"] == "POST" else None
+    view = _VIEWS.get((found[1], found[3])) if found else None
+    length = str(environ.get("CONTENT_LENGTH"))
+    if not (found and view and length.isdecimal() and len(length) < 9 and int(length) <= BODY_BYTES):
+        return None
+    if settings.SECURE_SSL_REDIRECT and environ.get("HTTP_X_FORWARDED_PROTO") != "https":
         return None
     try:
-        return _answer(request, view, id, _token(header))
+        request = environ, read_body(), view, _uuid(found[2])
+        try:
+            return _answer(*request)
+        except commits.Outdated:
+            # Most often another process served the last request. Reading the run again still saves time.
+            return _answer(*request)
     except (Detour, Refusal, Limited, APIException, IntegrityError):
         pass
     except (Error, OSError):
@@ -75,13 +72,14 @@ def _try(request: HttpRequest, view: View, id: UUID) -> Payload | None:
     return None
 
 
-def _answer(request: HttpRequest, view: View, id: UUID, token: Token) -> Payload:
+def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: UUID) -> Payload:
+    token = _token(environ.get("HTTP_AUTHORIZATION", ""), time.monotonic() // _GUESS_SECONDS)
     agent = token.agent
     if agent is None:
         raise Detour
-    data = _shared(view.takes).run_validation(parse_body(request.body))
-    key = request.META.get("HTTP_IDEMPOTENCY_KEY")
-    reply = replies.draft(token, key, request.path, request.body) if key else None
+    data = _shared(view.takes).read(parse_body(body))
+    key = environ.get("HTTP_IDEMPOTENCY_KEY")
+    reply = replies.draft(token, key, environ["PATH_INFO"], body) if key else None
     with writes.batched() as batch:
         known = remembered.take(remembered.sender_of(id) if view is agents.Outcome else id)
         run, stamp = known.run, known.run.stamp
@@ -89,17 +87,17 @@ def _answer(request: HttpRequest, view: View, id: UUID, token: Token) -> Payload
         case.rows = known
         if not run.is_visible_to(agent):
             raise Detour
-        answer = Payload.of(_shared(view.gives).to_representation(_work(view, case, agent, id, data)))
+        shown = Payload.of(_shared(view.gives).to_representation(_work(view, case, agent, id, data)))
         if run.status != Status.RUNNING:
             raise Detour
         case.save()
         if reply:
-            reply.body, reply.run_id = answer, run.id
+            reply.body, reply.run_id = shown, run.id
             writes.insert(reply)
     commits.commit(batch, stamp=stamp, token=token, now=case.now, reply=reply)
     known.follow(write.row for write in batch)
     remembered.give_back(known)
-    return answer
+    return shown
 
 
 def _work(view: View, case: Case, agent: Agent, id: UUID, data: dict[str, Any]) -> Any:
@@ -111,17 +109,13 @@ def _work(view: View, case: Case, agent: Agent, id: UUID, data: dict[str, Any]) 
     return outcomes.take_report(case, id, Report(**data))
 
 
-def _token(header: str) -> Token:
-    with _tokens_lock:
-        token = _tokens.get(header)
-    if token is None:
-        token = token_in(header)
-        with _tokens_lock:
-            _tokens[header] = token
-    return token
+@lru_cache(1024)
+def _token(header: str, period: float) -> Token:
+    """Only a guess at who is calling: the commit checks the token again."""
+    return token_in(header)
 
 
 @cache
-def _shared(serializer: type[Serializer[Any]]) -> Serializer[Any]:
+def _shared(serializer: type[Serializer[Any]]) -> Any:
     """Building a serializer's fields costs more than using them, and neither use here changes it."""
     return serializer()

@@ -1,0 +1,126 @@
+"""Kept connections to the server, with TLS, directly or through a proxy."""
+
+import re
+from contextlib import suppress
+from http.client import HTTPException, HTTPResponse
+from urllib.parse import quote, unquote, urlsplit
+
+import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
+from urllib3.util import parse_url
+
+from safepoint._errors import UsageError
+from safepoint._transport import Response
+
+CONNECT_SECONDS = 5.0
+KEPT_CONNECTIONS = 32
+
+_FAILURES = (urllib3.exceptions.HTTPError, HTTPException, OSError)
+_USUAL = re.compile(rb"HTTP/1\.1 200 (?:[^\r\n]+)?\r\n(?:[^\r\n]+\r\n)+\r\n")
+_LENGTH = re.compile(rb"\ncontent-length: (\d{1,9})\r")
+_UNUSUAL = re.compile(rb"\n(?:transfer-encoding:|connection:(?! keep-alive\r))")
+
+
+class Proxied:
+    failures = _FAILURES
+
+    def __init__(self, url: str, headers: dict[str, str], proxy: str) -> None:
+        parts = urlsplit(proxy)
+        if parts.scheme not in ("http", "https"):
+            raise UsageError(f"A {parts.scheme} proxy is not supported. Use an HTTP proxy, or set NO_PROXY.")
+        login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else None
+        for_proxy = urllib3.make_headers(proxy_basic_auth=login)
+        self._url, self._headers = url, headers
+        self._pool = urllib3.ProxyManager(proxy, proxy_headers=for_proxy, maxsize=KEPT_CONNECTIONS)
+
+    def exchange(
+        self, method: str, path: str, body: bytes | None, key: str | None, seconds: float
+    ) -> Response:
+        response = self._pool.urlopen(
+            method,
+            self._url + path,
+            body=body,
+            headers=self._headers | ({"Idempotency-Key": key} if key else {}),
+            timeout=urllib3.Timeout(connect=min(CONNECT_SECONDS, seconds), read=seconds),
+            retries=False,
+            redirect=False,
+        )
+        found = response.headers
+        return Response(response.status, response.data, found.get("Retry-After"), found.get("Location"))
+
+    def close(self) -> None:
+        self._pool.clear()
+
+
+class Direct:
+    """urllib3 connects, and http.client reads any answer but the usual one.
+
+    Going through both for every request would cost an agent more than the server's commit does.
+    """
+
+    failures = _FAILURES
+
+    def __init__(self, url: str, headers: dict[str, str]) -> None:
+        self._idle: list[HTTPConnection] = []
+        self._url = parse_url(url)
+        fixed = {"Host": self._url.netloc, "Accept-Encoding": "identity", **headers}
+        self._headers = "".join(f"{name}: {value}\r\n" for name, value in fixed.items())
+
+    def exchange(
+        self, method: str, path: str, body: bytes | None, key: str | None, seconds: float
+    ) -> Response:
+        target = (self._url.path or "") + quote(path, safe="/?&=%+,:")
+        head = f"{method} {target} HTTP/1.1\r\n{self._headers}"
+        head += "" if body is None else f"Content-Length: {len(body)}\r\n"
+        head += f"Idempotency-Key: {key}\r\n\r\n" if key else "\r\n"
+        line, is_reusable = self._take(min(CONNECT_SECONDS, seconds)), False
+        try:
+            line.sock.settimeout(seconds)
+            # A server may refuse a request, and say why, before it has read all of it.
+            with suppress(BrokenPipeError, ConnectionResetError):
+                line.sock.sendall(head.encode() + (body or b""))
+            with HTTPResponse(line.sock) as response:
+                answer, is_reusable = _read(response)
+            return answer
+        finally:
+            if is_reusable and len(self._idle) < KEPT_CONNECTIONS:
+                self._idle.append(line)
+            else:
+                line.close()
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _take(self, timeout_seconds: float) -> HTTPConnection:
+        with suppress(IndexError):
+            while not (line := self._idle.pop()).is_connected:
+                line.close()
+            return line
+        kind = HTTPSConnection if self._url.scheme == "https" else HTTPConnection
+        host, port = (self._url.host or "").strip("[]"), self._url.port or kind.default_port
+        line = kind(host, port, timeout=timeout_seconds)
+        try:
+            line.connect()
+        except BaseException:
+            line.close()
+            raise
+        return line
+
+
+def _read(response: HTTPResponse) -> tuple[Response, bool]:
+    """The answer, and whether the connection can take another request."""
+    if usual := _USUAL.match(response.fp.peek()):
+        head = usual[0].lower()
+        if (length := _LENGTH.search(head)) and not _UNUSUAL.search(head):
+            size = len(head) + int(length[1])
+            if len(whole := response.fp.read(size)) < size:
+                raise ConnectionResetError("The answer was cut short.")
+            return Response(200, whole[len(head) :]), True
+    response.begin()
+    hints = response.getheader("Retry-After"), response.getheader("Location")
+    return Response(response.status, response.read(), *hints), not response.will_close

@@ -1,0 +1,189 @@
+"""The express path takes one round trip, and gives up nothing for it."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from core.models import Token
+from effects.models import Effect
+from effects.models.ledger import OPEN
+from runs import reconciling
+from runs.express import remembered, requests
+from runs.models import Run, Step
+from tests.profiles.test_profiles import change
+from tests.runs.wander import Wanderer
+from tests.support.api import Agent, Person, at_once
+
+
+def is_express(answer):
+    return "X-Express" in answer.ok.headers
+
+
+def step(run, key="a", result=1):
+    return run.post("steps", key=key, result=result)
+
+
+@pytest.fixture
+def run(agent):
+    """A live run that this process remembers, as it does the token."""
+    run = agent.start()
+    run.post("checkpoints", state=0)
+    run.send("first")
+    assert is_express(step(run, "first"))
+    return run
+
+
+@pytest.fixture(autouse=True)
+def _keep_guessing(monkeypatch):
+    monkeypatch.setattr(requests, "_GUESS_SECONDS", 10**9)
+
+
+def test_each_ordinary_write_is_one_statement_on_postgresql(run):
+    with CaptureQueriesContext(connection) as queries:
+        answers = [run.post("heartbeat"), step(run), run.post("checkpoints", state=[1])]
+        order = run.agent.post(f"/runs/{run.id}/effects", {"epoch": 1, "name": "a", "key": "b"}, once="k")
+        answers += order, run.report(order, "applied", result="r")
+
+    assert all(map(is_express, answers))
+    assert not [query for query in queries if query["sql"].startswith("SELECT")]
+    assert connection.vendor != "postgresql" or len(queries) == len(answers)
+    assert reconciling.differences(run.id) == []
+
+
+def test_a_profile_and_a_premise_do_not_take_an_effect_off_it(agent, administrator):
+    change(administrator, effects=["refund"]).ok  # noqa: B018
+    run = agent.start()
+    run.read({"total": 1})
+
+    order = run.intend()
+
+    assert is_express(order)
+    assert is_express(run.report(order, "applied"))
+
+
+@pytest.mark.parametrize("ended", ["revoked_at", "expires_at"])
+def test_a_token_that_has_just_ended_writes_nothing(run, ended):
+    Token.objects.update(**{ended: timezone.now()})
+
+    assert [step(run).status, run.intend().status, run.post("heartbeat").status] == [401] * 3
+    assert (Step.objects.count(), Effect.objects.count()) == (1, 1)
+
+
+def test_a_permission_that_has_just_been_taken_away_counts(run, administrator):
+    change(administrator, effects=[]).ok  # noqa: B018
+
+    assert (run.intend().code, run.codes) == ("run_held", ["effect_forbidden"])
+
+
+def test_nobody_else_can_write_to_a_remembered_run(run):
+    path, body = f"/runs/{run.id}/steps", {"epoch": 1, "key": "a", "result": 1}
+
+    for other, status in [(Agent("other"), 404), (Agent(project="other"), 404), (Person(), 403)]:
+        assert is_express(run.post("heartbeat"))
+        assert other.post(path, body).status == status
+
+
+def test_a_worker_is_fenced_by_a_hold_that_this_process_never_saw(run, operator):
+    operator.decide(run, "hold").ok  # noqa: B018
+
+    assert (step(run).code, Step.objects.count()) == ("lease_lost", 1)
+
+
+def test_a_worker_is_fenced_by_a_later_claim(run, clock):
+    clock.sweep_after(31)
+    assert run.claim()["epoch"] == 2
+    run.epoch = 1
+
+    assert (step(run).code, run.intend().code) == ("lease_lost", "lease_lost")
+
+
+def test_a_lease_lapses_with_no_sweep(run, clock):
+    clock.wait(31)
+
+    assert step(run).code == "lease_lost"
+
+
+def test_a_change_to_a_resource_stops_the_next_effect(agent):
+    run = agent.start()
+    run.read(1, resource="order:1")
+    assert is_express(run.send("first"))
+
+    agent.post("/changes", {"resource": "order:1"}).ok  # noqa: B018
+
+    assert (run.intend().code, run.codes) == ("run_held", ["premise_changed"])
+
+
+def test_a_run_that_another_process_wrote_to_is_read_again(run):
+    Run.objects.update(expires_at=timezone.now() + timedelta(days=1))
+
+    assert is_express(step(run))
+
+
+def test_what_was_written_before_stands(run):
+    assert step(run, "first", result=2).ok["result"] == 1
+    assert run.intend("first").ok["action"] == "skip"
+    assert (Step.objects.count(), len(run.events("effect_started"))) == (1, 1)
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+def test_copies_of_one_intent_get_one_answer(run, remembers):
+    def intend():
+        if not remembers:
+            remembered._runs.clear()
+        return run.agent.post(f"/runs/{run.id}/effects", {"epoch": 1, "name": "a", "key": "b"}, once="k")
+
+    answers = [*at_once(*[intend] * 4), intend()]
+
+    assert {answer.ok.raw for answer in answers} == {answers[0].raw}
+    assert (answers[0]["action"], len(run.events("effect_started"))) == ("send", 2)
+
+
+def test_parallel_steps_are_all_kept_in_one_order(run):
+    answers = at_once(*[lambda key=key: step(run, key) for key in "abcdef"])
+
+    assert len({answer.ok["seq"] for answer in answers}) == 6
+    assert reconciling.differences(run.id) == []
+
+
+def test_plain_http_is_left_to_the_redirect(run, settings):
+    settings.SECURE_SSL_REDIRECT = True
+    environ = {
+        "REQUEST_METHOD": "POST",
+        "PATH_INFO": f"/api/v1/runs/{run.id}/heartbeat",
+        "CONTENT_LENGTH": "11",
+        "HTTP_AUTHORIZATION": f"Bearer {run.agent.token}",
+    }
+
+    assert requests.answer(environ, lambda: b'{"epoch":1}') is None
+    assert requests.answer(environ | {"HTTP_X_FORWARDED_PROTO": "https"}, lambda: b'{"epoch":1}')
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_life_leaves_the_same_history_on_either_path(seed, transactional_db, clock, monkeypatch):
+    def live(project):
+        clock.wait(datetime(2030, 1, 1, tzinfo=UTC) - timezone.now())
+        life = Wanderer(seed, Agent(project=project), Person(project=project), clock)
+        moves = [life.checkpoint, life.step, life.report, life.read, life.claim, life.decide]
+        moves += [lambda: life.orders.append(life.run.intend(key=life.pick(*"abcdefgh")))] * 2
+        for _ in range(40):
+            life.orders = [order for order in life.orders if order.get("action") == "send"]
+            life.pick(*moves)()
+            clock.wait(0.25)
+        told = json.dumps([life.run.events(), life.run.get("/effects")["results"], life.run.get("/state")])
+        open_ids = set(Effect.objects.filter(OPEN).values_list("id", flat=True))
+        assert open_ids == {effect.id for effect in Effect.objects.all() if effect.is_open}
+        return re.sub("[0-9a-f-]{32,36}", "id", told)
+
+    taken = []
+    answer = requests.answer
+    monkeypatch.setattr(requests, "answer", lambda *request: taken.append(answer(*request)) or taken[-1])
+    express = live("one")
+    monkeypatch.setattr(requests, "answer", lambda *request: None)
+
+    assert live("two") == express
+    assert sum(map(bool, taken)) >= 5

@@ -1,0 +1,15 @@
+"""Puts the express path in front of Django's test client, as it is in front of the served application."""
+
+from django.http import HttpResponse
+
+from runs.express import requests
+
+
+def middleware(get_response):
+    def respond(request):
+        shown = requests.answer(request.META, lambda: request.body)
+        if shown is None:
+            return get_response(request)
+        return HttpResponse(shown.raw, content_type="application/json", headers={"X-Express": "yes"})
+
+    return respond
