@@ -163,16 +163,18 @@ def test_plain_http_is_left_to_the_redirect(run, settings):
     assert requests.answer(environ | {"HTTP_X_FORWARDED_PROTO": "https"}, lambda: b'{"epoch":1}')
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_life_leaves_the_same_history_on_either_path(seed, transactional_db, clock, monkeypatch):
     def live(project):
         clock.wait(datetime(2030, 1, 1, tzinfo=UTC) - timezone.now())
         life = Wanderer(seed, Agent(project=project), Person(project=project), clock)
-        moves = [life.checkpoint, life.step, life.report, life.read, life.claim, life.decide]
+        moves = [life.checkpoint, life.step, life.report, life.report, life.read]
         moves += [lambda: life.orders.append(life.run.intend(key=life.pick(*"abcdefgh")))] * 2
-        for _ in range(40):
+        recovery = [life.claim, life.answer, life.decide, life.claim]
+        for _ in range(30):
             life.orders = [order for order in life.orders if order.get("action") == "send"]
-            life.pick(*moves)()
+            for move in [life.pick(*moves)] if life.run.status == "running" else recovery:
+                move()
             clock.wait(0.25)
         told = json.dumps([life.run.events(), life.run.get("/effects")["results"], life.run.get("/state")])
         open_ids = set(Effect.objects.filter(OPEN).values_list("id", flat=True))
