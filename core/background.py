@@ -7,6 +7,7 @@ from types import FrameType
 
 from celery.beat import Scheduler, Service
 from celery.exceptions import WorkerShutdown
+from kombu.exceptions import OperationalError
 
 from core import logs
 from core.celery import app
@@ -15,12 +16,17 @@ from core.supervisor import exit_after
 
 THREADS = 8
 
+log = logging.getLogger(__name__)
 
-def require_broker() -> None:
+
+def require_broker(*, may_be_down: bool = False) -> None:
     try:
         with app.connection_for_write() as broker:
             broker.ensure_connection(max_retries=0)
     except Exception as error:
+        if may_be_down and isinstance(error, OperationalError):
+            log.warning("Cannot reach the broker yet: check SAFEPOINT_BROKER_URL if this lasts.")
+            return
         # Each transport has errors of its own, and a bad option in the URL is a TypeError.
         raise Refusal(f"Cannot use the broker in SAFEPOINT_BROKER_URL: {str(error).rstrip('.')}.") from None
 

@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 import safepoint
+from core.startup import Address
 from safepoint import _registry
 from tests.backups.sample import FIRST_RELEASE, KEY, STATE, Filled
 from tests.client.provider import Provider
-from tests.support.server import Server, clean_env
+from tests.support.server import SAFEPOINT, Server, clean_env, eventually
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
@@ -105,9 +106,14 @@ def test_the_manuals_commands_work(tmp_path):
 def test_a_database_in_use_is_refused_and_a_lost_key_costs_only_the_stored_secrets():
     with closing(Server()) as server, closing(Server()) as other:
         server.command("migrate")
-        server.start("web")
-        assert "in use" in refusal(server, "restore", str(FIRST_RELEASE), "--new-secret-key")
-        server.stop()
+        web = [*SAFEPOINT, "web", "--port", "0"]
+        with subprocess.Popen(web, env=server.env, stdout=subprocess.PIPE, text=True) as node:
+            try:
+                port = int(node.stdout.readline().rpartition(":")[2])
+                eventually(Address("127.0.0.1", port).is_healthy)
+                assert "in use" in refusal(server, "restore", str(FIRST_RELEASE), "--new-secret-key")
+            finally:
+                node.terminate()
 
         server.command("restore", str(FIRST_RELEASE), "--new-secret-key")
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -16,12 +17,14 @@ import psycopg
 import pytest
 import time_machine
 import urllib3
+from django.core.management import call_command
 from django.db import connection
 from django.utils import timezone
+from kombu import Connection
 from prometheus_client.parser import text_string_to_metric_families
 
+from core import background, deployment
 from core import clock as clocks
-from core import deployment
 from core.errors import Refusal
 from tests.support.api import agent, clock  # noqa: F401
 from tests.support.server import SAFEPOINT, Server, eventually
@@ -94,6 +97,29 @@ def test_separate_nodes_judge_a_lapse_report_it_and_stop_cleanly(site):
     lines = [json.loads(line) for line in web_log.read_text().splitlines()[1:]]
     assert sum(line.get("route") == "/api/v1/runs/claim" for line in lines) == 20
     assert not re.search(f"a-secret-link|a-made-up-path|{token}", text + web_log.read_text())
+
+
+@pytest.mark.parametrize("role", ["tasks", "beat"])
+def test_a_node_refuses_a_malformed_broker_url_and_waits_for_a_broker_that_is_down(role, db, monkeypatch):
+    started = []
+    monkeypatch.setattr(deployment, "join", lambda: None)
+    monkeypatch.setattr("core.management.commands.tasks.exit_after", lambda _: None)
+    monkeypatch.setattr(background, "work", lambda **_: started.append("tasks"))
+    monkeypatch.setattr(background, "beat", lambda: started.append("beat"))
+
+    def start_with(url):
+        monkeypatch.setenv("SAFEPOINT_BROKER_URL", url)
+        monkeypatch.setattr(background.app, "connection_for_write", lambda: Connection(url))
+        call_command(role)
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"redis://127.0.0.1:{closed.getsockname()[1]}"
+        with pytest.raises(Refusal, match="SAFEPOINT_BROKER_URL"):
+            start_with(f"{address}/abc")
+        start_with(f"{address}/0")
+
+    assert started == [role]
 
 
 def test_a_node_with_another_secret_key_is_refused_until_that_key_is_adopted(db, settings):

@@ -10,5 +10,6 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         deployment.require_shared_broker()
+        background.require_broker(may_be_down=True)
         deployment.join()
         background.beat()

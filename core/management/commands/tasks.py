@@ -11,6 +11,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         deployment.require_shared_broker()
+        background.require_broker(may_be_down=True)
         deployment.join()
         exit_after(clock.wait_for_drift)
         background.work(with_beat=False)
