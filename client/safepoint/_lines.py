@@ -1,6 +1,7 @@
 """Kept connections to the server, with TLS, directly or through a proxy."""
 
 import re
+import weakref
 from contextlib import suppress
 from http.client import HTTPException, HTTPResponse
 from urllib.parse import quote, unquote, urlsplit
@@ -62,6 +63,7 @@ class Direct:
 
     def __init__(self, url: str, headers: dict[str, str]) -> None:
         self._idle: list[HTTPConnection] = []
+        weakref.finalize(self, _close_all, self._idle)
         self._url = parse_url(url)
         fixed = {"Host": self._url.netloc, "Accept-Encoding": "identity", **headers}
         self._headers = "".join(f"{name}: {value}\r\n" for name, value in fixed.items())
@@ -89,12 +91,7 @@ class Direct:
                 line.close()
 
     def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
-
-    def __del__(self) -> None:
-        self.close()
+        _close_all(self._idle)
 
     def _take(self, timeout_seconds: float) -> HTTPConnection:
         with suppress(IndexError):
@@ -110,6 +107,12 @@ class Direct:
             line.close()
             raise
         return line
+
+
+def _close_all(idle: list[HTTPConnection]) -> None:
+    with suppress(IndexError):
+        while True:
+            idle.pop().close()
 
 
 def _read(response: HTTPResponse) -> tuple[Response, bool]:

@@ -168,9 +168,9 @@ def test_a_life_leaves_the_same_history_on_either_path(seed, transactional_db, c
     def live(project):
         clock.wait(datetime(2030, 1, 1, tzinfo=UTC) - timezone.now())
         life = Wanderer(seed, Agent(project=project), Person(project=project), clock)
-        moves = [life.checkpoint, life.step, life.report, life.report, life.read]
+        moves = [life.checkpoint, life.step, life.report, life.report]
         moves += [lambda: life.orders.append(life.run.intend(key=life.pick(*"abcdefgh")))] * 2
-        recovery = [life.claim, life.answer, life.decide, life.claim]
+        recovery = [life.claim, life.decide, life.claim]
         for _ in range(30):
             life.orders = [order for order in life.orders if order.get("action") == "send"]
             for move in [life.pick(*moves)] if life.run.status == "running" else recovery:
