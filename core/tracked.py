@@ -27,6 +27,14 @@ class Tracked(Light):
         row._stored = dict(row.__dict__)
         return row
 
+    def refresh_from_db(
+        self, using: str | None = None, fields: Any = None, from_queryset: Any = None
+    ) -> None:
+        """Reading a deferred column comes here, and is no change to it."""
+        super().refresh_from_db(using, fields, from_queryset)
+        read = _names(type(self)) if fields is None else fields
+        self._stored = self._stored | {name: value for name, value in self.__dict__.items() if name in read}
+
     def save_changes(self) -> None:
         now = self.__dict__
         if not self._state.adding:

@@ -5,6 +5,7 @@ import threading
 import zlib
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from cachetools import LRUCache
@@ -108,9 +109,14 @@ def _describe(row: Checkpoint, state: bytes, previous: Checkpoint | None) -> Non
 
 def _chain(row: Checkpoint) -> list[list[pieces.Piece]]:
     earlier = Checkpoint.objects.filter(run=row.run_id, seq__lt=row.seq).order_by("-seq")
-    links = list(earlier.values_list("pieces", flat=True)[: row.depth])
-    if len(links) < row.depth:
-        raise NotFound("The checkpoint has just been deleted.")
+    links: list[Any] = []
+    span = row.depth
+    # With no lower bound, PostgreSQL may read and sort every checkpoint of the run.
+    while len(links) < row.depth:
+        if span >= 8 * row.seq:
+            raise NotFound("The checkpoint has just been deleted.")
+        span *= 8
+        links = list(earlier.filter(seq__gte=row.seq - span).values_list("pieces", flat=True)[: row.depth])
     return [*reversed(links), row.pieces]
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from core import profiles
 from core.api.views import Action, Listing
-from core.errors import Invalid
 from core.models import Agent, Role
 from effects.ledger import Intent, Report
 from effects.premises import Reading
@@ -44,10 +44,7 @@ class StartRun(RunRoute, Action):
     takes = inputs.StartInput
 
     def act(self, data: dict[str, Any]) -> Any:
-        name = data.pop("agent", None)
-        owner = self.token.agent or Agent.objects.filter(project=self.member.project_id, name=name).first()
-        if owner is None or name not in (None, owner.name):
-            raise Invalid("agent", "Must be the token's own agent or, for a person, an agent of the project.")
+        owner = profiles.agent_called(self.token.owner, data.pop("agent", None))
         run = starting.start_run(owner, starting.Start(**data))
         self.run_id = run.id
         return run

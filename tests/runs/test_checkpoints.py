@@ -10,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from core.errors import NotFound
 from core.payloads import Payload
 from runs import checkpoints, pieces
 from runs.case import open_case
@@ -133,3 +134,17 @@ def test_a_bad_patch_stores_nothing(agent, text, damage, field):
 
     assert list(run.post("checkpoints", patch=_patch(None, b"", text) | damage)["errors"]) == [field]
     assert not Checkpoint.objects.exists()
+
+
+def test_a_checkpoint_far_from_the_one_that_it_rests_on_is_rebuilt(agent):
+    run = agent.start()
+    run.post("checkpoints", state=["x" * 200, 1])
+    for number in range(20):
+        run.post("steps", key=str(number), result=number)
+    seq = run.post("checkpoints", state=["x" * 200, 2]).ok["seq"]
+    row = Checkpoint.objects.get(seq=seq)
+
+    assert (row.depth, json.loads(checkpoints.rebuild(row))) == (1, ["x" * 200, 2])
+    Checkpoint.objects.exclude(seq=seq).delete()
+    with pytest.raises(NotFound):
+        checkpoints.rebuild(row)

@@ -3,6 +3,8 @@
 import base64
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from tests.support.api import Agent, Person, Run
 
@@ -65,3 +67,13 @@ def test_an_imported_run_learns_its_function_and_arguments(agent, operator, rout
     assert agent.post(route, START).ok
 
     assert (run.get()["entry"], run.get()["input"]) == ("support", START["input"])
+
+
+def test_a_claim_does_not_write_the_input_again(agent):
+    run = agent.start(input={"order": "A1"})
+    run.release()
+
+    with CaptureQueriesContext(connection) as queries:
+        assert run.claim(input={"order": "A1"}).ok["input"] == {"order": "A1"}
+
+    assert not [query for query in queries if '"input" =' in query["sql"]]
