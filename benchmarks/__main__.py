@@ -25,6 +25,7 @@ PARTS = {
     "scale": "A million runs",
     "lapsing": "Leases that lapse at once",
     "footprint": "An idle server",
+    "memory_burst": "Memory under large requests",
     "import_time": "Importing the client",
     "local_files": "Local files",
     "crashes": "Crashes",

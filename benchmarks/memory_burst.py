@@ -1,10 +1,8 @@
-"""The web process's peak memory while many clients at once send the costliest bodies that are allowed.
-
-Run it from the repository's root, on Linux: python -m benchmarks.memory_burst
-"""
+"""The web process's peak memory while many clients send the costliest bodies that are allowed. Linux only."""
 
 import base64
 import hashlib
+import itertools
 import json
 import re
 import time
@@ -16,6 +14,8 @@ from pathlib import Path
 
 import urllib3
 
+from benchmarks import stage
+from benchmarks.report import table
 from tests.support.server import Server
 
 CLIENTS = 24
@@ -68,22 +68,16 @@ def burst(server: Server, token: str, name: str, route: str, fields: bytes) -> C
     return answers
 
 
-def main() -> None:
-    with Server() as server:
+def main(quick: bool = False) -> None:
+    rows = []
+    with stage.server() as server:
         token = server.token(agent="burst")
         pids = [process.pid for process in server.processes()]
-        print(
-            f"{CLIENTS} clients. The largest process at rest: {max(mib_of(pid, 'VmRSS') for pid in pids)} MiB"
-        )
-        for name, route, fields in bodies():
+        for name, route, fields in itertools.islice(bodies(), 1 if quick else None):
             answers = burst(server, token, name, route, fields)
             web = max(pids, key=lambda pid: mib_of(pid, "VmHWM"))
-            print(
-                f"{name}: peak {mib_of(web, 'VmHWM')} MiB, then {mib_of(web, 'VmRSS')} MiB; {dict(answers)}"
-            )
+            told = ", ".join(f"{count} of {status}" for status, count in sorted(answers.items(), key=str))
+            rows.append([name, mib_of(web, "VmHWM"), mib_of(web, "VmRSS"), told])
             # Starts the peak afresh.
             Path(f"/proc/{web}/clear_refs").write_text("5")
-
-
-if __name__ == "__main__":
-    main()
+    table([f"{CLIENTS} clients at once", "Peak, MiB", "Afterwards, MiB", "Answers"], rows)

@@ -39,14 +39,21 @@ def require_agreement() -> None:
         )
 
 
+def is_fit() -> bool:
+    """Whether this node may judge. If not, it has said why."""
+    try:
+        require_agreement()
+    except Refusal as refusal:
+        log.critical("Stopping. %s", str(refusal))
+        return False
+    return True
+
+
 def wait_for_drift() -> None:
-    """Return once this node is no longer fit to judge."""
     while True:
         time.sleep(WATCH_SECONDS)
         try:
-            require_agreement()
+            if not is_fit():
+                return
         except Error:
             connection.close()
-        except Refusal as refusal:
-            log.critical("Stopping. %s", str(refusal))
-            return

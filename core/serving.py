@@ -72,7 +72,8 @@ def _load_in_worker(as_node: bool) -> WSGIApplication:
 
     logs.capture_strays()
     if as_node:
-        clock.require_agreement()
+        if not clock.is_fit():
+            raise SystemExit(1)
         exit_after(clock.wait_for_drift)
     uptime.start_api_pulse()
     connection.close()

@@ -86,8 +86,8 @@ class Tools:
         branch. Together they identify it, so keep both the same on every try. `summary` is for people.
         `request` holds the arguments, and `match` those of them that must not differ on another try (all, by
         default). Scope project shares it between runs. Give `idempotent_seconds` only if you will pass the
-        answer's idempotency_key to a provider that honours it for that long. `probe` names a look-up that
-        an administrator has defined.
+        answer's idempotency_key to a provider that honours it for that long; 300 or less allows no resend.
+        `probe` names a look-up that an administrator has defined.
         """
         if probe_params and not probe:
             raise UsageError("probe_params needs a probe.")
