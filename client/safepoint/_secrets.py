@@ -2,12 +2,13 @@
 
 import base64
 import dataclasses
+import html
 import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import quote, quote_plus
 from uuid import UUID
@@ -29,10 +30,9 @@ class Secrets:
     def __init__(self, arguments: Mapping[str, Any] | None = None) -> None:
         # Each with the name of the argument or field that held it.
         self._named: frozenset[tuple[str, str]] = frozenset()
-        self._spellings: frozenset[str] = frozenset()
         for name, value in (arguments or {}).items():
             self._named |= frozenset(islice(_texts(name, value, 0), _MAX_VALUES))
-            self._spellings |= {form for _, text in self._named for form in _spellings(text) if form}
+        self._spellings = frozenset(form for _, text in self._named for form in _spellings(text) if form)
 
     def __bool__(self) -> bool:
         return bool(self._spellings)
@@ -49,9 +49,11 @@ class Secrets:
         """For text that only people read, where taking out too much does no harm."""
         if not self:
             return text
-        hidden, known = [False] * len(text), "\0".join(self._spellings)
-        for start in range(len(text) - _PIECE_CHARACTERS + 1):
-            if text[start : start + _PIECE_CHARACTERS] in known:
+        hidden, pieces = [False] * len(text), list(_pieces(text))
+        # One pass over the secrets, which may be whole documents: the outcome waits for this.
+        shared = set(pieces).intersection(chain.from_iterable(map(_pieces, self._spellings)))
+        for start, piece in enumerate(pieces):
+            if piece in shared:
                 hidden[start : start + _PIECE_CHARACTERS] = [True] * _PIECE_CHARACTERS
         for short in (form for form in self._spellings if len(form) < _PIECE_CHARACTERS):
             edge = "" if len(short) >= _DISTINCT_CHARACTERS else r"[^\W_]"
@@ -87,6 +89,10 @@ class Secrets:
         return stored if not self or (redacted := walk(stored, "")) == stored else redacted
 
 
+def _pieces(text: str) -> Iterator[str]:
+    return (text[start : start + _PIECE_CHARACTERS] for start in range(len(text) - _PIECE_CHARACTERS + 1))
+
+
 def _texts(name: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
     """A connection or any other object is not opened: its insides are mostly not secret."""
     # A value that cannot be read cannot be looked for either, and is no reason to fail the call.
@@ -115,12 +121,15 @@ def _members(name: str, value: Any) -> list[tuple[str, Any]]:
 
 
 def _spellings(text: str) -> Iterator[str]:
-    """As it is, and as a message, an address or a header would carry it."""
+    """As it is, and as a message, a page, an address or a header would carry it."""
     try:
         data = text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
         data = text.encode("utf-8", "surrogatepass")
-    yield from (text, repr(text)[1:-1], repr(data)[2:-1], json.dumps(text)[1:-1])
+    yield from (text, repr(text)[1:-1], ascii(text)[1:-1], repr(data)[2:-1], html.escape(text))
+    for in_json in (json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]):
+        # PHP escapes slashes.
+        yield from (in_json, in_json.replace("/", "\\/"))
     yield from (quote(data), quote(data, safe=""), quote_plus(data))
     if len(data) >= _DISTINCT_CHARACTERS:
         yield data.hex()

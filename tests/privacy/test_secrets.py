@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 import threading
 import traceback
 from dataclasses import dataclass
@@ -179,6 +180,19 @@ def test_a_secret_is_found_however_an_error_spells_it(quoted):
     assert mark
     # Base64 leaves one group at each end, which the secret shares with its neighbours.
     assert len(before + after) <= len("<1234" + "1234>")
+
+
+@pytest.mark.parametrize(
+    "quoted", ["k3/9z&Qé/4<w", r"k3\/9z&Q\u00e9\/4<w", r"k3/9z&Q\xe9/4<w", "k3/9z&amp;Qé/4&lt;w"]
+)
+def test_escapes_that_cut_a_secret_into_short_pieces_do_not_hide_it(quoted):
+    assert Secrets({"password": "k3/9z&Qé/4<w"}).scrub(f"No: {quoted}.") == "No: [secret]."
+
+
+def test_a_piece_of_a_long_document_is_found_in_a_long_error():
+    scan, filler = random.Random(0).randbytes(50_000), "The provider refused it. " * 150
+
+    assert Secrets({"scan": scan}).scrub(f"{filler}{scan.hex()[-40:]}") == f"{filler}[secret]"
 
 
 def test_a_short_secret_does_not_spoil_the_ids_and_amounts_of_a_result():
