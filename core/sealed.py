@@ -11,6 +11,8 @@ NO_KEY = "none"
 KEY_ID = "[0-9a-f]{8}"
 
 _CIPHERTEXT = re.compile(rf"sealed:{KEY_ID}:[A-Za-z0-9_-]{{20,}}")
+# What stands for the name of a field, or for part of a premise's key.
+_DIGEST = re.compile(r"sealed-(?:key-(?=[0-9a-f]{20})|(?=[0-9a-f]{16}))([0-9a-f]{4})[0-9a-f]+")
 _START = re.compile(rb'\{"\$safepoint": ?"sealed"')
 
 
@@ -28,5 +30,5 @@ def is_ciphertext(text: str) -> bool:
 
 
 def hidden(text: str) -> str:
-    """For people, to whom ciphertext says nothing."""
-    return _CIPHERTEXT.sub(SHOWN, text)
+    """For people, to whom ciphertext says nothing. A digest keeps enough to tell it from the next."""
+    return _DIGEST.sub(r"(sealed \1)", _CIPHERTEXT.sub(SHOWN, text))

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from core import sealed
 from core.text import fingerprint, printable, spoken
 from effects import divergence
 from effects.checks import Want
@@ -71,4 +72,4 @@ def _changed(premise: PremiseFacts, differences: dict[str, str]) -> str:
     fields = [printable(path, 60) for path in differences if path != divergence.WHOLE]
     more = f" and {len(fields) - NAMED_FIELDS} more" if len(fields) > NAMED_FIELDS else ""
     which = f": {', '.join(fields[:NAMED_FIELDS])}{more}" if fields else ""
-    return f"{premise.label} has changed since the run read it{which}."
+    return sealed.hidden(f"{premise.label} has changed since the run read it{which}.")

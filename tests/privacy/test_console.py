@@ -1,5 +1,7 @@
 """The console shows a sealed value as sealed."""
 
+import re
+
 import pytest
 
 from safepoint._seal import Seal
@@ -63,3 +65,20 @@ def test_the_hand_off_says_that_it_is_sealed(held, agent):
 @pytest.mark.parametrize("seal_keys", [["sealkey_0"], ["abcdef01"] * 21, "abcdef01"])
 def test_a_claim_takes_only_the_ids_of_keys(agent, seal_keys):
     assert agent.post("/runs/claim", {"key": "k", "seal_keys": seal_keys}).status == 400
+
+
+def test_a_key_and_a_field_that_are_digests_read_as_sealed(agent, operator, key):
+    keys = Keyring(key)
+    seal, run = Seal(keys, keys.current, "ticket-1"), Run(agent, "ticket-1")
+    chart = {"name": "chart", "key": seal.premise_key(["Ada"])}
+    run.claim(**seal.start({}))
+    run.post(
+        "premises", **seal.outgoing(keys.current, "premises", chart | {"request": {}, "value": {"a": 1}})
+    )
+    run.release()
+
+    agent.answer(agent.checks()[0], **seal.report({"value": {"a": 2}}, chart))
+
+    said = r"chart \(sealed \w{4}\) has changed since the run read it: \(sealed \w{4}\)\."
+    assert re.fullmatch(said, operator.queue()[0]["message"])
+    assert "sealed-" not in Visitor(operator).open(run).text()
