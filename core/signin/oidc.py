@@ -97,12 +97,15 @@ def _provider() -> Iterator[Any]:
             },
         )
     except requests.RequestException as error:
-        log.warning("The identity provider gave no usable answer: %s", type(error).__name__)
+        # Not its text, which can quote the answer, and so a token.
+        asked = error.request.url if error.request else settings.OIDC_ISSUER
+        fault = type(error).__name__ if error.response is None else f"status {error.response.status_code}"
+        log.warning("The identity provider gave no usable answer at %s: %s", asked, fault)
         raise Unreachable("The identity provider gave no usable answer. Try again later.") from None
     # The last four are how Authlib meets a provider whose documents have the wrong shape.
     except (AuthlibBaseError, JoseError, AttributeError, RuntimeError, TypeError, ValueError) as error:
-        cause = str(getattr(error, "error", None) or type(error).__name__)[:100]
-        log.warning("A sign-in through the identity provider failed: %r", cause)
+        cause = str(error) if isinstance(error, AuthlibBaseError | JoseError) else type(error).__name__
+        log.warning("A sign-in through the identity provider failed: %r", cause[:300])
         raise Unproven(
             "The identity provider did not confirm who you are. The server's log says why."
         ) from None

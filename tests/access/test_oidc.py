@@ -122,6 +122,16 @@ def test_saying_no_at_the_provider_and_a_provider_that_is_down_get_a_reason(idp,
     )
 
 
+def test_the_log_says_what_is_wrong_with_a_mistyped_issuer(idp, settings, caplog):
+    settings.OIDC_ISSUER = f"{idp.url}/"
+    assert sign_in(idp).status == 403
+    assert "'iss'" in caplog.text
+
+    settings.OIDC_ISSUER = f"{idp.url}/realm"
+    assert Visitor().get("/sign-in/oidc").status == 503
+    assert f"{idp.url}/realm/.well-known/openid-configuration: status 404" in caplog.text
+
+
 def test_a_person_connects_and_disconnects_their_own_account(idp, administrator):
     account = join(invitation(administrator, "dan")).visitor.get("/account")
     assert account.press("Connect", current="no").status == 400
