@@ -63,15 +63,26 @@ def find(by: Membership | Project, member_id: int) -> Membership:
 def managing(by: Membership | Project) -> Iterator[None]:
     """Changes to a project's people take turns, so two administrators cannot remove each other."""
     with write_transaction():
-        lock_name(f"people {audit.project_id_of(by)}")
+        lock_people(audit.project_id_of(by))
         if isinstance(by, Membership) and not _administrators(by.project_id).filter(id=by.id).exists():
             raise Conflict("not_administrator", "The administrator behind this has since lost that role.")
         yield
 
 
+def lock_people(project_id: UUID) -> None:
+    """Comes before `lock_account`."""
+    lock_name(f"people {project_id}")
+
+
 def lock_account(operator_id: int) -> Operator | None:
     """Held while an account gains or loses a project, or its ways of signing in change."""
     return Operator.objects.select_for_update(no_key=True).filter(id=operator_id).first()
+
+
+def void_links(member: Membership) -> None:
+    """End the links that an administrator made. One that was kept would be a way back in."""
+    Invitation.objects.filter(invited_by=member).delete()
+    SignInLink.objects.filter(reset_by=member).delete()
 
 
 def _administrators(project_id: UUID) -> QuerySet[Membership]:
@@ -84,6 +95,4 @@ def _step_down(member: Membership) -> None:
     if not _administrators(member.project_id).exclude(id=member.id).exists():
         message = f"{member.operator.name} is the project's last administrator. Appoint another first."
         raise Conflict("last_administrator", message)
-    # A link that they kept would be a way back in.
-    Invitation.objects.filter(invited_by=member).delete()
-    SignInLink.objects.filter(reset_by=member).delete()
+    void_links(member)

@@ -34,6 +34,8 @@ def use(secret: str) -> SignInLink | None:
     """The link, for the first caller only."""
     with write_transaction():
         if link := find(secret):
+            if link.reset_by:
+                people.lock_people(link.reset_by.project_id)
             people.lock_account(link.operator_id)
             link = find(secret)
         if link is None or not link.delete()[0]:
@@ -54,4 +56,7 @@ def _shut_out_everyone_else(operator: Operator) -> None:
     operator.oidc_identity = None
     operator.save(update_fields=["password", "oidc_identity"])
     Token.objects.filter(membership__operator=operator, revoked_at=None).update(revoked_at=timezone.now())
+    SignInLink.objects.filter(operator=operator).delete()
+    for member in operator.memberships.all():
+        people.void_links(member)
     audit.record_everywhere(operator, "account_reset", "used a reset link")

@@ -34,6 +34,11 @@ def test_an_invited_person_joins_through_the_provider_and_sets_a_password(
     look(console, "people")
     console.get_by_role("button", name="Manage").click()
     look(console, "manage")
+    console.get_by_role("button", name="Make a reset link").click()
+    expect(console.locator("#issued")).to_contain_text("The reset link")
+    # A reload must not post again, which would replace the links that were sent.
+    console.reload()
+    expect(console.locator("#issued")).to_have_count(0)
 
     # The mock's page would fetch a style sheet from the internet.
     page.route(lambda url: not url.startswith((live_server.url, provider.url)), lambda route: route.abort())

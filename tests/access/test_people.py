@@ -6,7 +6,7 @@ from core import identities
 from core.models import Membership, Role
 from tests.access.steps import audited, id_of, invitation, join, reset_link, sign_in, who
 from tests.console import scenes
-from tests.console.visitor import Visitor
+from tests.console.visitor import Visitor, link_for
 from tests.support.api import Person, at_once
 
 
@@ -162,8 +162,26 @@ def test_a_reset_shuts_out_whoever_had_the_account_before(administrator):
     account = Visitor().get(link.path).press("Sign in")
 
     assert (who(before), token.get("/runs").status, sign_in().status) == ("", 401, 401)
+    assert "Choose a way to sign in" in account.text()
     account.press("Set password", password="a better memory now", again="a better memory now")
     assert who(sign_in(password="a better memory now").visitor) == "carol default"
+
+
+def test_a_reset_ends_the_links_that_whoever_had_the_account_has_kept(administrator):
+    thief = Person("carol", role=Role.ADMINISTRATOR)
+    kept = [invitation(thief, "mallory", "administrator"), reset_link(thief, "admin"), link_for(thief)]
+    colleagues = invitation(administrator, "dave")
+
+    Visitor().get(reset_link(administrator)).press("Sign in")
+
+    assert [Visitor().get(link).status for link in [*kept, colleagues]] == [410, 410, 410, 200]
+
+
+def test_a_refused_change_of_role_does_not_choose_the_next_invitations_role(administrator):
+    refused = Visitor(administrator).get("/people").press("Change role of admin", role="viewer")
+
+    assert "last administrator" in refused.notice
+    assert "carol Operator" in refused.press("Invite", name="carol").text("#invitations")
 
 
 def test_bad_invitations_get_a_reason(administrator):
