@@ -1,5 +1,7 @@
 """Checks and sets passwords."""
 
+import logging
+
 from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth.hashers import make_password
@@ -8,12 +10,15 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
 from core import audit, people
+from core.addresses import client_address
 from core.errors import Conflict, Invalid, Refusal
 from core.models import Operator, SignInLink
 from core.text import spoken
 from core.transactions import write_transaction
 
 PASSWORD_CHARS = 1000
+
+log = logging.getLogger(__name__)
 
 
 class Throttled(Refusal):
@@ -27,6 +32,8 @@ def check(request: HttpRequest, name: str, password: str) -> Operator | None:
     bare.META = {key: request.META.get(key, "") for key in ("REMOTE_ADDR", "HTTP_X_FORWARDED_FOR")}
     operator = auth.authenticate(bare, username=name, password=password)
     if getattr(bare, "axes_locked_out", False):
+        # Not the name, which may be a password typed into the wrong field.
+        log.warning("Refused a password from %s, after too many wrong ones.", client_address(bare.META))
         raise Throttled(f"Too many wrong passwords. Try again in {spoken(settings.AXES_COOLOFF_TIME)}.")
     return operator
 

@@ -159,3 +159,12 @@ def test_passwords_can_be_turned_off(carol, administrator, settings):
     assert carol.post("/sign-in", {"name": "carol", "password": PASSWORD}).status == 403
     assert carol.post("/account/password", NEW).status == 409
     assert carol.post(invitation(administrator, "dan"), NEW | {"with": "password"}).status == 400
+
+
+def test_a_lockout_is_logged_with_its_address_and_no_name(carol, caplog):
+    for _ in range(5):
+        assert "too many" not in caplog.text
+        sign_in("typed-here", "wrong", REMOTE_ADDR="127.0.0.7")
+
+    assert "Refused a password from 127.0.0.7, after too many wrong ones." in caplog.text
+    assert "typed-here" not in caplog.text
