@@ -105,6 +105,9 @@ def open_case(
         run = _locked.first(run_id)
         if run is None or (caller and not run.is_visible_to(caller)):
             raise NotFound("There is no such run.")
+        if isinstance(caller, Agent):
+            # Saves a query wherever the answer names it.
+            run.agent = caller
         case = Case(run, timezone.now(), serving)
         if run.has_shares:
             case.join_shared_effects()

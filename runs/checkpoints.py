@@ -9,12 +9,13 @@ from typing import Any
 from uuid import UUID
 
 from cachetools import LRUCache
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from core.errors import NotFound
 from core.limits import memory
 from core.payloads import NULL, Payload
 from core.sql import writes
+from core.sql.queries import Query
 from runs import pieces
 from runs.case import Case
 from runs.models import Checkpoint, Run
@@ -61,10 +62,14 @@ def store(case: Case, state: Payload, position: Payload | None = None) -> Checkp
 
 def at(run: Run, seq: int | None = None) -> Saved | None:
     """The checkpoint that a claim would have been given just after that event; by default, now."""
-    seq = run.seq if seq is None else seq
-    standing = run.checkpoints.filter(Q(aside_seq=None) | Q(aside_seq__gt=seq), seq__lte=seq)
-    row = standing.defer("fresh").order_by("-seq").first()
+    row = _standing.first(run.id, run.seq if seq is None else seq)
     return Saved(row.seq, Payload(state_of(row)), row.position, row.created_at) if row else None
+
+
+@Query
+def _standing(run_id: UUID, seq: int) -> QuerySet[Checkpoint]:
+    rows = Checkpoint.objects.filter(Q(aside_seq=None) | Q(aside_seq__gt=seq), run=run_id, seq__lte=seq)
+    return rows.defer("fresh").order_by("-seq")[:1]
 
 
 def state_of(row: Checkpoint) -> bytes:

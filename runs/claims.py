@@ -39,7 +39,7 @@ class Grant:
 
 
 def claim_run(agent: Agent, claim: Claim) -> Grant:
-    with write_transaction(), open_case(find_or_create(agent, claim)) as case:
+    with write_transaction(), open_case(find_or_create(agent, claim), agent) as case:
         run = case.run
         catch_up(case)
         _require_free(case)

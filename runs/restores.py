@@ -4,11 +4,12 @@ from datetime import UTC, datetime
 from uuid import UUID
 
 from django.contrib.sessions.models import Session
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from core import audit
 from core.models import Invitation, Project, Restore, SignInLink
+from core.sql.queries import Query
 from core.text import fingerprint
 from core.transactions import write_transaction
 from effects import forgetting, premises
@@ -53,7 +54,12 @@ def mark(complete_to_at: datetime | None = None) -> int:
 
 
 def latest(project_id: UUID) -> Restore | None:
-    return Restore.objects.filter(project=project_id).order_by("-number").first()
+    return _latest.first(project_id)
+
+
+@Query
+def _latest(project_id: UUID) -> QuerySet[Restore]:
+    return Restore.objects.filter(project=project_id).order_by("-number")[:1]
 
 
 def hold_if_new(case: Case, restore: Restore | None) -> None:

@@ -1,5 +1,6 @@
 """What every route shares: who may call it, parsing, idempotency and pages."""
 
+from functools import cache
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
@@ -19,6 +20,12 @@ from core.api.problems import problem
 from core.api.wire import parse_body, read_body
 from core.models import Agent, Membership, Role, Token
 from core.payloads import Payload
+
+
+@cache
+def shared(serializer: type[Serializer[Any]]) -> Any:
+    """Building a serializer's fields costs more than using them, and using them changes nothing."""
+    return serializer()
 
 
 class Route(APIView):
@@ -59,9 +66,7 @@ class Route(APIView):
         return facts
 
     def validated(self, takes: type[Strict], data: Any) -> dict[str, Any]:
-        serializer = takes(data=data)
-        serializer.is_valid(raise_exception=True)
-        return dict(serializer.validated_data)
+        return dict(shared(takes).run_validation(data))
 
 
 class Action(Route):
@@ -81,7 +86,7 @@ class Action(Route):
         data = self.validated(self.takes, parse_body(raw))
 
         def answer() -> tuple[Payload, UUID | None]:
-            return Payload.of(self.gives(self.act(data)).data), self.run_id
+            return Payload.of(shared(self.gives).to_representation(self.act(data))), self.run_id
 
         if header := request.META.get("HTTP_IDEMPOTENCY_KEY"):
             atomic = not self.spans_runs

@@ -9,6 +9,7 @@ from rest_framework import serializers as s
 
 from core.api.fields import Json, Text
 from core.api.shown import Shown
+from core.api.views import shared
 from effects.models import Check
 from effects.words import CheckBy, CheckKind, CheckOutcome, EffectState, Scope
 from runs import history
@@ -142,15 +143,12 @@ class ChecksSerializer(s.Serializer[Any]):
     next = s.URLField(allow_null=True)
 
 
-_EFFECT = EffectSerializer()
-
-
 class ReceiptSerializer(EffectSerializer):
     checks = CheckSerializer(many=True, read_only=True)
 
     def to_representation(self, instance: Receipt) -> dict[str, Any]:
-        checks = [CheckSerializer(check).data for check in instance.checks]
-        return _EFFECT.to_representation(instance.effect) | {"checks": checks}
+        checks = [shared(CheckSerializer).to_representation(check) for check in instance.checks]
+        return shared(EffectSerializer).to_representation(instance.effect) | {"checks": checks}
 
 
 class StepSerializer(Shown):

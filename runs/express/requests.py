@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 from wsgiref.types import WSGIEnvironment
@@ -12,10 +12,10 @@ from django.conf import settings
 from django.db import Error, IntegrityError, connection
 from django.utils import timezone
 from rest_framework.exceptions import APIException
-from rest_framework.serializers import Serializer
 
 from core.api import replies
 from core.api.auth import token_in
+from core.api.views import shared
 from core.api.wire import parse_body
 from core.errors import Refusal
 from core.limits.refusals import Limited
@@ -77,7 +77,7 @@ def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: UUID) -> Payl
     agent = token.agent
     if agent is None:
         raise Detour
-    data = _shared(view.takes).read(parse_body(body))
+    data = shared(view.takes).read(parse_body(body))
     key = environ.get("HTTP_IDEMPOTENCY_KEY")
     reply = replies.draft(token, key, environ["PATH_INFO"], body) if key else None
     with writes.batched() as batch:
@@ -87,7 +87,7 @@ def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: UUID) -> Payl
         case.rows = known
         if not run.is_visible_to(agent):
             raise Detour
-        shown = Payload.of(_shared(view.gives).to_representation(_work(view, case, agent, id, data)))
+        shown = Payload.of(shared(view.gives).to_representation(_work(view, case, agent, id, data)))
         if run.status != Status.RUNNING:
             raise Detour
         case.save()
@@ -113,9 +113,3 @@ def _work(view: View, case: Case, agent: Agent, id: UUID, data: dict[str, Any]) 
 def _token(header: str, period: float) -> Token:
     """Only a guess at who is calling: the commit checks the token again."""
     return token_in(header)
-
-
-@cache
-def _shared(serializer: type[Serializer[Any]]) -> Any:
-    """Building a serializer's fields costs more than using them, and neither use here changes it."""
-    return serializer()
