@@ -133,7 +133,7 @@ def refusal(problem: Json, status: int = 409) -> ApiError:
         if text not in message:
             message += f" {name}: {text}"
     if status == 401:
-        message += " Check SAFEPOINT_TOKEN; `safepoint token create --agent NAME` makes a token."
+        message += " Check SAFEPOINT_TOKEN."
     return ApiError(f"The server refused the request: {message}", status=status, code=problem["code"])
 
 

@@ -10,8 +10,8 @@ from safepoint._drivers import Driver
 from safepoint._errors import EncodeError
 from safepoint._session import Session
 
-# A smaller state is as short as its patch.
-_PLAIN_BYTES = 1024
+# A smaller state is quicker to send whole.
+_PLAIN_BYTES = 4096
 
 
 class Patcher:

@@ -258,7 +258,12 @@ class _Sending:
         report = _checks.applied(function.name, result, self._seal)
         if redacted := _checks.redacted(report, self._secrets):
             log.warning("The result of %s repeats a secret argument, which is taken out.", function.name)
-            report = redacted
+            try:
+                # Or the code would go on with a secret that its replay lacks, and put it in a checkpoint.
+                report, result = redacted, function.result(redacted["result"])
+            except DecodeError:
+                log.warning("What is left does not fit the return type, so no result is recorded.")
+                report = {"outcome": "applied", "result_missing": True}
         effect = await self._outcome(grant, report).deliver(session, self._io)
         try:
             for check in effect.get("checks") or ():
@@ -267,15 +272,12 @@ class _Sending:
             session.halt(
                 Unavailable(f"{function.name} was applied, but what it changed is not read. {error}")
             )
-        if redacted or _hints.needs_rebuilding(function.hint("return")):
+        if not redacted and _hints.needs_rebuilding(function.hint("return")):
             try:
-                replayed = function.result(report.get("result"))
+                function.result(report.get("result"))
             except DecodeError as error:
                 text = self._seal.loggable(error, str(error))
                 log.warning("A resumed run will fail at %s. %s", function.name, text)
-            else:
-                # Or the code would go on with a secret that its replay lacks, and put it in a checkpoint.
-                return replayed if redacted else result
         return result
 
     async def _failed(self, grant: Json, error: Exception, *, is_further: bool) -> object:

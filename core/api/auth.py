@@ -21,6 +21,6 @@ def token_in(header: str) -> Token:
     token = find_token(secret.strip())
     if token is None:
         raise AuthenticationFailed(
-            "The token is unknown, expired or revoked. Make one with `safepoint token create`."
+            "The token is unknown, expired or revoked. `safepoint token create` makes one."
         )
     return token

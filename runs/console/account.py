@@ -80,7 +80,7 @@ def _proof_needed(request: ConsoleRequest) -> str | None:
 def _require_proof(request: ConsoleRequest) -> None:
     needed = _proof_needed(request)
     if needed == "sign-in":
-        raise Conflict("stale_sign_in", "Sign out and in again first, to show that it is still you.")
+        raise Conflict("stale_sign_in", "Sign in again first, to show that it is still you.")
     current = ProofForm.read(request.POST)["current"]
     if needed and not passwords.check(request, _account(request).name, current):
         raise Invalid("current", "That is not your current password.")

@@ -109,6 +109,24 @@ def test_a_result_that_echoes_the_secret_is_the_same_without_it_live_and_on_repl
     assert "c4nary" not in wire()
 
 
+@dataclass
+class Account:
+    number: int
+
+
+def test_a_result_that_no_longer_fits_its_type_is_missing_and_does_not_fail_the_replay(relayed, ticket, wire):
+    @safepoint.effect(key=["user"], secret=["number"])
+    def link(user, number) -> Account:
+        return Account(number)
+
+    with held_for("result_missing"):
+        with crashing(relayed.run(ticket)):
+            assert link("ada", 4111222233) == Account(4111222233)
+        with relayed.run(ticket):
+            link("ada", 4111222233)
+    assert "4111222233" not in wire()
+
+
 def test_verify_lacks_the_secret_and_what_it_finds_loses_it(relayed, ticket, charge, provider, wire):
     asked = []
 
