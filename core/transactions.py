@@ -28,6 +28,13 @@ def write_transaction() -> Iterator[None]:
         raise conflict
 
 
+def after_commit(work: Callable[[], None], *, robust: bool = False) -> None:
+    """A batch is in no transaction, so Django would do the work at once, for writes that may never commit."""
+    if writes.open_batch() is not None:
+        raise writes.Detour
+    transaction.on_commit(work, robust=robust)
+
+
 def lock_name(name: str) -> None:
     """Hold `name` until the transaction ends. SQLite has one writer, which holds every name."""
     if writes.open_batch() is not None:

@@ -6,12 +6,11 @@ This only saves waiting: the gate reads the facts themselves at every claim, int
 from collections.abc import Callable
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.sql.queries import Query
-from core.transactions import write_transaction
+from core.transactions import after_commit, write_transaction
 from effects import changes
 from effects.models import Effect, Premise, Share
 from effects.words import Scope
@@ -20,16 +19,16 @@ from runs.models import Run
 
 def about_effect(effect: Effect, *, besides: UUID) -> None:
     if effect.scope == Scope.PROJECT:
-        _after_commit(lambda: _sharers(effect.id), besides)
+        _nudge(lambda: _sharers(effect.id), besides)
     if effect.resource:
         about_resource(effect.project_id, effect.resource, besides=besides)
 
 
 def about_resource(project_id: UUID, resource: str, *, besides: UUID | None = None) -> None:
-    _after_commit(lambda: _readers(changes.resource_digest(project_id, resource)), besides)
+    _nudge(lambda: _readers(changes.resource_digest(project_id, resource)), besides)
 
 
-def _after_commit(find: Callable[[], list[Run]], besides: UUID | None) -> None:
+def _nudge(find: Callable[[], list[Run]], besides: UUID | None) -> None:
     def nudge() -> None:
         if ids := [run.id for run in find() if run.id != besides]:
             with write_transaction():
@@ -38,7 +37,7 @@ def _after_commit(find: Callable[[], list[Run]], besides: UUID | None) -> None:
                 Run.objects.filter(id__in=locked.values("id")).update(due_at=timezone.now())
 
     # Not sooner: a transaction that holds one run must never wait for another.
-    transaction.on_commit(nudge, robust=True)
+    after_commit(nudge, robust=True)
 
 
 @Query

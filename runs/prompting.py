@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from functools import partial
 
 from django.conf import settings
-from django.db import transaction
 
 from core.models import Channel, ChannelKind
+from core.transactions import after_commit
 from effects.models import Check
 from effects.words import CheckBy
 from runs.case import Case
@@ -20,12 +20,12 @@ def prompt_probes(case: Case, checks: Iterable[Check]) -> None:
     if case.serving and any(
         check.by == CheckBy.PROBE and check.due_at <= case.now and check.handed_at is None for check in checks
     ):
-        transaction.on_commit(partial(_send, "runs.tasks.probe"))
+        after_commit(partial(_send, "runs.tasks.probe"))
 
 
 def prompt_summons(case: Case) -> None:
     if case.serving and Channel.objects.filter(agent=case.run.agent_id, kind=ChannelKind.WAKE).exists():
-        transaction.on_commit(partial(_send, "runs.tasks.summon"))
+        after_commit(partial(_send, "runs.tasks.summon"))
 
 
 def _send(task: str) -> None:

@@ -1,23 +1,21 @@
 """Changes a person's role, and hands back the escalations that they can no longer decide."""
 
-from django.db import transaction
-
 from core import people
 from core.models import Membership, Role
-from core.transactions import write_transaction
+from core.transactions import after_commit, write_transaction
 from runs.models import Finding
 
 
 def change_role(by: Membership, member_id: int, role: str) -> Membership:
     member = people.change_role(by, member_id, role)
     if not member.has(Role.OPERATOR):
-        transaction.on_commit(lambda: _unassign(member))
+        after_commit(lambda: _unassign(member))
     return member
 
 
 def remove(by: Membership, member_id: int) -> Membership:
     member = people.remove(by, member_id)
-    transaction.on_commit(lambda: _unassign(member))
+    after_commit(lambda: _unassign(member))
     return member
 
 

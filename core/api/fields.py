@@ -45,7 +45,7 @@ class Strict(serializers.Serializer[Any]):
         fields = self.fields
         if not self._needed <= body.keys() <= self._plain:
             return self.run_validation(body)
-        given = {name: fields[name] for name in body if body[name] is not None or name in self._needed}
+        given = {name: fields[name] for name in body if body[name] is not None or name in self._null_counts}
         return self.validate(
             {name: field.run_validation(field.get_value(body)) for name, field in given.items()}
         )
@@ -53,6 +53,10 @@ class Strict(serializers.Serializer[Any]):
     @cached_property
     def _needed(self) -> set[str]:
         return {name for name, field in self.fields.items() if field.required or field.default is not empty}
+
+    @cached_property
+    def _null_counts(self) -> set[str]:
+        return self._needed | {name for name, field in self.fields.items() if isinstance(field, Json)}
 
     @cached_property
     def _plain(self) -> set[str]:

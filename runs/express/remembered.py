@@ -9,14 +9,15 @@ from cachetools import LRUCache
 from django.db.models import Model, QuerySet
 
 from core.sql.queries import Query
-from core.sql.writes import Detour
+from core.sql.writes import Batch, Detour, Shape
 from effects.models import Attempt, Check, Effect, Premise
-from runs.models import Checkpoint, Finding, Run
+from runs.models import Checkpoint, Finding, Run, Step
 from runs.rows import Rows
 from runs.words import Status
 
 MEMORY_BYTES = 16 * 2**20
 _BYTES_PER_ROW = 4096
+_NEW_STEP, _NEW_EFFECT = Shape(Step), Shape(Effect)
 
 
 class Remembered(Rows):
@@ -26,15 +27,24 @@ class Remembered(Rows):
         super().__init__(run)
         # Those that this process started, until they are settled.
         self._sent: dict[UUID, tuple[Effect, list[Attempt]]] = {}
+        self._guessed: Shape | None = None
 
     def step(self, key_digest: str) -> None:
         """If there is one after all, its unique key stops the commit."""
+        self._guessed = _NEW_STEP
 
     def effects_known_as(self, identities: Iterable[UUID]) -> list[Effect]:
         """As for a step. A resumed run asks again as a matter of course, so there it is worth a look."""
         if self.run.epoch > 1 and super().effects_known_as(identities):
             raise Detour
+        self._guessed = _NEW_EFFECT
         return []
+
+    def require_guess_tested(self, batch: Batch) -> None:
+        """An answer that rests on a row's absence is safe only if the batch inserts that row."""
+        if self._guessed and self._guessed not in [write.shape for write in batch]:
+            raise Detour
+        self._guessed = None
 
     def sent(self, effect_id: UUID) -> tuple[Effect, list[Attempt]]:
         if effect_id not in self._sent:

@@ -49,7 +49,7 @@ _uuid = lru_cache(1024)(UUID)
 
 
 def answer(environ: WSGIEnvironment, read_body: Callable[[], bytes]) -> Payload | None:
-    """The body of a 200. With None, nothing was written."""
+    """The body of a 200. With None, the ordinary view is to answer."""
     found = _PATH.fullmatch(environ["PATH_INFO"]) if environ["REQUEST_METHOD"] == "POST" else None
     view = _VIEWS.get((found[1], found[3])) if found else None
     length = str(environ.get("CONTENT_LENGTH"))
@@ -68,6 +68,7 @@ def answer(environ: WSGIEnvironment, read_body: Callable[[], bytes]) -> Payload 
         pass
     except (Error, OSError):
         # Most often a connection that died while idle, since the express path does not test it first.
+        # If the commit went through unheard, the ordinary view sees what a client's retry would.
         connection.close()
     return None
 
@@ -90,6 +91,7 @@ def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: UUID) -> Payl
         shown = Payload.of(shared(view.gives).to_representation(_work(view, case, agent, id, data)))
         if run.status != Status.RUNNING:
             raise Detour
+        known.require_guess_tested(batch)
         case.save()
         if reply:
             reply.body, reply.run_id = shown, run.id

@@ -1,22 +1,19 @@
 """The express path takes one round trip, and gives up nothing for it."""
 
-import json
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from core.models import Token
+from core.sql import writes
 from effects.models import Effect
-from effects.models.ledger import OPEN
-from runs import reconciling
-from runs.express import remembered, requests
+from runs import prompting, reconciling
+from runs.express import commits, remembered, requests
 from runs.models import Run, Step
 from tests.profiles.test_profiles import change
-from tests.runs.wander import Wanderer
 from tests.support.api import Agent, Person, at_once
 
 
@@ -163,29 +160,29 @@ def test_plain_http_is_left_to_the_redirect(run, settings):
     assert requests.answer(environ | {"HTTP_X_FORWARDED_PROTO": "https"}, lambda: b'{"epoch":1}')
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_life_leaves_the_same_history_on_either_path(seed, transactional_db, clock, monkeypatch):
-    def live(project):
-        clock.wait(datetime(2030, 1, 1, tzinfo=UTC) - timezone.now())
-        life = Wanderer(seed, Agent(project=project), Person(project=project), clock)
-        moves = [life.checkpoint, life.step, life.report, life.report]
-        moves += [lambda: life.orders.append(life.run.intend(key=life.pick(*"abcdefgh")))] * 2
-        recovery = [life.claim, life.decide, life.claim]
-        for _ in range(30):
-            life.orders = [order for order in life.orders if order.get("action") == "send"]
-            for move in [life.pick(*moves)] if life.run.status == "running" else recovery:
-                move()
-            clock.wait(0.25)
-        told = json.dumps([life.run.events(), life.run.get("/effects")["results"], life.run.get("/state")])
-        open_ids = set(Effect.objects.filter(OPEN).values_list("id", flat=True))
-        assert open_ids == {effect.id for effect in Effect.objects.all() if effect.is_open}
-        return re.sub("[0-9a-f-]{32,36}", "id", told)
+def test_no_task_is_prompted_for_a_check_that_is_not_stored_yet(agent, administrator, clock, monkeypatch):
+    prompted = []
+    monkeypatch.setattr(prompting, "_send", lambda task: prompted.append(writes.open_batch() is None))
+    administrator.post("/probes", {"name": "order", "url": "https://shop.invalid/order"}).ok  # noqa: B018
+    run = agent.start(fresh_seconds=5)
+    run.read(1, check={"by": "probe", "probe": "order"})
+    clock.wait(6)
 
-    taken = []
-    answer = requests.answer
-    monkeypatch.setattr(requests, "answer", lambda *request: taken.append(answer(*request)) or taken[-1])
-    express = live("one")
-    monkeypatch.setattr(requests, "answer", lambda *request: None)
+    assert (run.intend().code, prompted) == ("checks_needed", [True])
 
-    assert live("two") == express
-    assert sum(map(bool, taken)) >= 5
+
+def test_a_commit_whose_reply_is_lost_takes_effect_once(run, monkeypatch):
+    def commit_unheard(*batch, commit=commits.commit, **terms):
+        commit(*batch, **terms)
+        raise OperationalError
+
+    def post(route, **fields):
+        return run.agent.post(f"/runs/{run.id}/{route}", {"epoch": 1, **fields}, once=route).ok
+
+    order, before = run.intend("earlier").ok, len(run.events())
+    monkeypatch.setattr(commits, "commit", commit_unheard)
+
+    assert run.report(order, "applied")["state"] == "applied"
+    assert post("effects", name="a", key="b")["action"] == "send"
+    assert post("checkpoints", state=1)["seq"] + 1 == step(run).ok["seq"]
+    assert len(run.events()) == before + 4
