@@ -84,6 +84,10 @@ class Direct:
             with HTTPResponse(line.sock) as response:
                 answer, is_reusable = _read(response)
             return answer
+        except _FAILURES:
+            # Whatever cut this one off has likely cut off the others. Each would cost a timeout.
+            self.close()
+            raise
         finally:
             if is_reusable and len(self._idle) < KEPT_CONNECTIONS:
                 self._idle.append(line)
@@ -125,5 +129,9 @@ def _read(response: HTTPResponse) -> tuple[Response, bool]:
                 raise ConnectionResetError("The answer was cut short.")
             return Response(200, whole[len(head) :]), True
     response.begin()
+    while response.status < 200:
+        # http.client passes over only a 100. The real answer would be left for the next request to read.
+        response.headers = None  # type: ignore[assignment]
+        response.begin()
     hints = response.getheader("Retry-After"), response.getheader("Location")
     return Response(response.status, response.read(), *hints), not response.will_close

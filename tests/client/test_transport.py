@@ -5,12 +5,15 @@ import base64
 import json
 import os
 import ssl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import trustme
 
 import safepoint
-from safepoint._transport import Transport, proxy_for
+from safepoint._transport import NoReply, Transport, proxy_for
 from tests.client.loopback import HANG_UP, Loopback
 
 OK = (200, {})
@@ -94,6 +97,38 @@ def test_an_answer_is_read_whole_however_a_proxy_frames_it(answer):
 
     assert [json.loads(each.body) for each in answers] == [{"a": 1}] * 2
     assert [seen.path for seen in stub.seen] == ["/under/api/v1/a%20b?c=%C3%A9"] * 2
+
+
+def test_an_interim_answer_is_not_taken_for_the_answer():
+    def respond(seen):
+        seen.connection.sendall(b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n")
+        return 200, seen.body
+
+    with Loopback(respond) as stub, closing(Transport(stub.url, "t")) as transport:
+        answers = [transport.exchange("POST", "/a", body, None, 5)[:2] for body in (b"1", b"2")]
+
+    assert answers == [(200, b"1"), (200, b"2")]
+
+
+def test_after_one_kept_connection_fails_the_others_are_not_tried():
+    together, dropped = threading.Barrier(3), set()
+
+    def respond(seen):
+        if seen.body == b"together":
+            together.wait(30)
+            dropped.add(seen.connection)
+        elif seen.connection in dropped:
+            # Behind a firewall that has forgotten them, each would cost a whole timeout.
+            return HANG_UP
+        return OK
+
+    with Loopback(respond) as stub, closing(Transport(stub.url, "t")) as transport:
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(lambda _: transport.exchange("POST", "/a", b"together", None, 30), range(3)))
+        with pytest.raises(NoReply):
+            transport.exchange("GET", "/a", None, None, 30)
+
+        assert transport.exchange("GET", "/a", None, None, 30).status == 200
 
 
 def test_a_server_that_stays_away_is_unavailable_and_retryable(report):
