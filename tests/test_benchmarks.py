@@ -61,7 +61,8 @@ def test_no_page_or_idle_task_reads_its_way_through_the_finished_runs():
 @pytest.mark.thorough
 def test_the_other_parts_run_and_the_crashes_are_counted_at_the_provider():
     storage = ("conversation_storage", "langgraph_storage")
-    rows = quick("throughput", "checkpoints", *storage, "lapsing", "footprint", "crashes")
+    costs = ("cpu_time", "lapsing", "footprint", "memory_burst")
+    rows = quick("throughput", "checkpoints", *storage, *costs, "crashes")
 
     once, held = "1 sent once, completed", "1 not sent, held for a person"
     assert rows["Safepoint, with a look-up"] == [once, once, held]

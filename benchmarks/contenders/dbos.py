@@ -5,6 +5,8 @@ from dbos import DBOS, SetWorkflowID
 from benchmarks import shop
 from benchmarks.stage import timed
 
+_texts: list[str] = []
+
 
 def connect(url: str) -> None:
     DBOS(
@@ -26,8 +28,14 @@ def _step(text: str) -> str:
 
 
 @DBOS.workflow()
+def _take_steps() -> list[float]:
+    return timed(lambda _, text: _step(text), _texts)
+
+
 def steps(texts: list[str]) -> list[float]:
-    return timed(lambda _, text: _step(text), texts)
+    # Not as an argument, which DBOS would have to store.
+    _texts[:] = texts
+    return _take_steps()
 
 
 _read_total, _plan, _refund = (DBOS.step()(step) for step in (shop.read_total, shop.plan, shop.refund))

@@ -40,7 +40,7 @@ class Speller:
 
     def _fields(self, state: dict[str, Any], earlier: dict[tuple[str, int], _Block]) -> tuple[Any, bytes]:
         encoded = encode({name: None if _is_long(value) else value for name, value in state.items()})
-        parts = []
+        parts: list[bytes] = []
         for name, value in state.items():
             parts.append(b"," if parts else b"{")
             parts += json_bytes(name), b":"
@@ -54,7 +54,8 @@ class Speller:
     def _list(
         self, name: str, items: list[Any], earlier: dict[tuple[str, int], _Block]
     ) -> tuple[list[Any], list[bytes]]:
-        encoded, parts = [], []
+        encoded: list[Any] = []
+        parts: list[bytes] = []
         for start in range(0, len(items), _BLOCK_ITEMS):
             stretch, block = items[start : start + _BLOCK_ITEMS], earlier.get((name, start))
             if not (block and block.exact and block.exact == _exact(stretch, block.encoded)):

@@ -60,7 +60,7 @@ class Strict(serializers.Serializer[Any]):
 
     @cached_property
     def _plain(self) -> set[str]:
-        return {name for name in self.fields if not hasattr(self, f"validate_{name}")}
+        return {name for name, _ in self.fields.items() if not hasattr(self, f"validate_{name}")}
 
 
 @extend_schema_field(OpenApiTypes.ANY)

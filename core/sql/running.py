@@ -62,9 +62,11 @@ def execute(sql: str, parameters: Sequence[Any], *, check_health: bool = True) -
 
 
 def count_rows(sql: str, parameters: Sequence[Any]) -> int:
-    """For PostgreSQL, with no health check. Its cursor is kept, and with it the last parameters."""
+    """How many it finds or changes, with no health check. Its cursor is kept, with the last parameters."""
     database = _ready(sql, check_health=False)
     with database.wrap_database_errors:
+        if not ON_POSTGRESQL:
+            return int(database.connection.execute(sql, parameters).rowcount)
         cursor = _thread.cursors.get(sql)
         if cursor is None or cursor.connection is not database.connection:
             cursor = _thread.cursors[sql] = database.Database.RawCursor(database.connection)

@@ -148,7 +148,7 @@ class ReceiptSerializer(EffectSerializer):
 
     def to_representation(self, instance: Receipt) -> dict[str, Any]:
         checks = [shared(CheckSerializer).to_representation(check) for check in instance.checks]
-        return shared(EffectSerializer).to_representation(instance.effect) | {"checks": checks}
+        return {**shared(EffectSerializer).to_representation(instance.effect), "checks": checks}
 
 
 class StepSerializer(Shown):

@@ -9,7 +9,7 @@ from typing import Any
 from core.api import replies
 from core.models import Reply, Token
 from core.sql import writes
-from core.sql.running import ON_POSTGRESQL, count_rows, execute, mark, parameter
+from core.sql.running import ON_POSTGRESQL, count_rows, mark, parameter
 from core.sql.writes import Batch, Detour, Shape
 from core.transactions import lock_number, write_transaction
 from effects.models import Attempt, Effect
@@ -40,7 +40,7 @@ def commit(batch: Batch, *, stamp: int, token: Token, now: datetime, reply: Repl
     shapes = (of_run.shape, *(write.shape for write in others))
     if not ON_POSTGRESQL:
         with write_transaction():
-            if not execute(_first_of_several(shapes), values + of_run.values):
+            if not count_rows(_first_of_several(shapes), values + of_run.values):
                 raise Outdated
             for write in others:
                 writes.carry_out(write)
@@ -69,7 +69,7 @@ def _one_statement(shapes: tuple[Shape, ...], keeps_reply: bool) -> str:
 @lru_cache(256)
 def _first_of_several(shapes: tuple[Shape, ...]) -> str:
     numbers = count(1)
-    return f"{writes.spell(shapes[0], numbers, _still_so(shapes, numbers))} RETURNING 1"
+    return writes.spell(shapes[0], numbers, _still_so(shapes, numbers))
 
 
 def _still_so(shapes: tuple[Shape, ...], numbers: Iterator[int]) -> str:

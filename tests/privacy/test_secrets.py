@@ -14,7 +14,7 @@ import safepoint
 from safepoint._encoding import encode
 from safepoint._secrets import Secrets
 from tests.client.provider import Declined
-from tests.client.stops import Crash, crashing
+from tests.client.stops import Crash, crashing, held_for
 
 PASSWORD = 'c4nary/p@ss "wörd" 7Qz9'
 
