@@ -1,6 +1,5 @@
 """Runs a statement that was put together once, as a prepared one."""
 
-import threading
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
@@ -18,18 +17,8 @@ _KEPT_CURSORS = 6
 _encoded = lru_cache(1024)(str.encode)
 
 
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.database = connections[DEFAULT_DB_ALIAS]
-        self.cursors: FIFOCache[str, Any] = FIFOCache(_KEPT_CURSORS)
-
-
-_thread = _Thread()
-
-
 def own_database() -> Any:
-    """This thread's connection. Django's own way to it is slow, because it allows for coroutines."""
-    return _thread.database
+    return connections[DEFAULT_DB_ALIAS]
 
 
 def mark(number: int) -> str:
@@ -67,9 +56,11 @@ def count_rows(sql: str, parameters: Sequence[Any]) -> int:
     with database.wrap_database_errors:
         if not ON_POSTGRESQL:
             return int(database.connection.execute(sql, parameters).rowcount)
-        cursor = _thread.cursors.get(sql)
+        if not hasattr(database, "kept_cursors"):
+            database.kept_cursors = FIFOCache(_KEPT_CURSORS)
+        cursor = database.kept_cursors.get(sql)
         if cursor is None or cursor.connection is not database.connection:
-            cursor = _thread.cursors[sql] = database.Database.RawCursor(database.connection)
+            cursor = database.kept_cursors[sql] = database.Database.RawCursor(database.connection)
         count: int = _prepared(cursor, sql, parameters).rowcount
         return count
 

@@ -1,13 +1,15 @@
 """The express path takes one round trip, and gives up nothing for it."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from core.models import Token
+from core.models import Reply, Token
+from core.payloads import Payload
 from core.sql import writes
 from effects.models import Effect
 from runs import prompting, reconciling
@@ -186,3 +188,18 @@ def test_a_commit_whose_reply_is_lost_takes_effect_once(run, monkeypatch):
     assert post("effects", name="a", key="b")["action"] == "send"
     assert post("checkpoints", state=1)["seq"] + 1 == step(run).ok["seq"]
     assert len(run.events()) == before + 4
+
+
+def test_compiled_sql_joins_the_transaction_under_an_event_loop_too(run, monkeypatch):
+    """Django gives a thread another connection while a loop runs in it."""
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+
+    async def write_and_roll_back():
+        with transaction.atomic():
+            writes.insert(Reply(key="k", request_digest="d", body=Payload.of(1)))
+            transaction.set_rollback(True)
+        connection.close()
+
+    asyncio.run(write_and_roll_back())
+
+    assert not Reply.objects.filter(key="k").exists()
