@@ -5,9 +5,12 @@ import uuid
 from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
+from unittest import mock
 
 from django.db import OperationalError, connection
 
+from core.sql import running
 from runs import tasks
 from runs.models import Run
 from tests.simulation import operators
@@ -221,10 +224,12 @@ class World:
 def _dying_at(number):
     queries = itertools.count()
 
-    def execute(run_query, *arguments):
+    def execute(run_query, *arguments, **options):
         if next(queries) >= number:
             raise OperationalError("The server has died.")
-        return run_query(*arguments)
+        return run_query(*arguments, **options)
 
-    with connection.execute_wrapper(execute):
+    # Compiled SQL does not pass through Django's wrappers.
+    compiled = mock.patch.object(running, "_ready", partial(execute, running._ready))
+    with connection.execute_wrapper(execute), compiled:
         yield
