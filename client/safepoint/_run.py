@@ -85,10 +85,11 @@ class _BaseRun:
     async def _checkpoint(self, io: Driver, state: Any, position: Any) -> None:
         session = self._session
         session.require_live()
-        state, text = self._speller.spell(state)
+        is_sealed = session.seal.key is not None
+        state, text = (encode(state, "the checkpoint"), b"") if is_sealed else self._speller.spell(state)
         position = encode(position, "the checkpoint's position")
         fields = present(position=position)
-        if session.seal.key is None:
+        if not is_sealed:
             seq = await self._patcher.save(io, state, text, fields)
         else:
             # Two ciphertexts have nothing in common for a patch to leave out.

@@ -16,7 +16,7 @@ class _Block(NamedTuple):
     encoded: list[Any]
     text: bytes
     # Empty unless the items are plain JSON.
-    exact: bytes = b""
+    exact: bytes
 
 
 class Speller:

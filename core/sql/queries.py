@@ -6,10 +6,10 @@ from inspect import signature
 from typing import Any, Generic, NamedTuple, TypeVar
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connection, models
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 
 from core.sql import writes
-from core.sql.running import execute, id_parameter, mark, own_database, parameter
+from core.sql.running import execute, id_parameter, mark, parameter
 
 M = TypeVar("M", bound=models.Model)
 
@@ -50,7 +50,7 @@ class Query(Generic[M]):
         batch = writes.open_batch()
         if batch is not None:
             batch.require_unwritten(model)
-        database = own_database()
+        database = connections[DEFAULT_DB_ALIAS]
         found, parameters = [], [adapt(each) for adapt, each in zip(self._adapters, arguments, strict=True)]
         for row in map(list, execute(sql, parameters, check_health=batch is None)):
             for place, convert, column in converters:

@@ -11,14 +11,9 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections
 
 ON_POSTGRESQL = connection.vendor == "postgresql"
 
-
 _KEPT_CURSORS = 6
 # psycopg reuses its work on a statement only if it is given the very same bytes.
 _encoded = lru_cache(1024)(str.encode)
-
-
-def own_database() -> Any:
-    return connections[DEFAULT_DB_ALIAS]
 
 
 def mark(number: int) -> str:
@@ -66,7 +61,7 @@ def count_rows(sql: str, parameters: Sequence[Any]) -> int:
 
 
 def _ready(sql: str, check_health: bool) -> Any:
-    database = own_database()
+    database = connections[DEFAULT_DB_ALIAS]
     if check_health:
         database.close_if_health_check_failed()
     if database.connection is None:

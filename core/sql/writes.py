@@ -6,10 +6,10 @@ from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple, NoReturn
 
-from django.db import DEFAULT_DB_ALIAS, connection, models
+from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 
 from core.columns import BytesColumn
-from core.sql.running import ON_POSTGRESQL, execute, id_parameter, mark, own_database, parameter
+from core.sql.running import ON_POSTGRESQL, execute, id_parameter, mark, parameter
 
 
 class Shape(NamedTuple):
@@ -43,7 +43,7 @@ open_batch = _batch.get
 @contextmanager
 def batched() -> Iterator[Batch]:
     """Collect writes, and carry out none. Only a `Query` may run meanwhile; any other SQL raises Detour."""
-    batch, wrappers = Batch(), own_database().execute_wrappers
+    batch, wrappers = Batch(), connections[DEFAULT_DB_ALIAS].execute_wrappers
     earlier = _batch.set(batch)
     wrappers.append(_take_detour)
     try:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from core.api.fields import KEY_CHARS
 from core.errors import Conflict, Invalid
 from core.models import Agent, Role
-from runs.console.access import ConsoleRequest, console_view
+from runs.console.access import ConsoleRequest, console_view, status_of
 from runs.console.forms import Form
 from runs.console.masking import Veil
 from runs.importing import arrival
@@ -34,7 +34,7 @@ def upload(request: ConsoleRequest) -> HttpResponse:
         agent = arrival.agent_for(request.member, typed["agent"], sent)
         run = arrival.import_file(agent, sent, request.member)
     except (Conflict, Invalid) as refusal:
-        return _render(request, 409 if isinstance(refusal, Conflict) else 400, str(refusal))
+        return _render(request, status_of(refusal), str(refusal))
     is_new = run.created_at >= began_at
     messages.success(request, "Imported." if is_new else "That was imported before, and this is its run.")
     return redirect("run", run.id)
