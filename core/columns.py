@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from django.db import models
 
 from core.payloads import Payload
+from core.text import json_speller
 
 T = TypeVar("T")
-_compact = json.JSONEncoder(separators=(",", ":")).encode
+_compact = json_speller(",", ":")
 
 if TYPE_CHECKING:
 
@@ -63,7 +64,7 @@ class DataColumn(BytesColumn[T]):
     empty_strings_allowed = False
 
     def encode(self, value: Any) -> bytes:
-        return _compact(value).encode()
+        return _compact(value)
 
     def decode(self, raw: bytes) -> Any:
         return json.loads(raw.decode())

@@ -17,8 +17,10 @@ class Light(models.Model):
         if values or not named.keys() <= constants.keys():
             super().__init__(*values, **named)
             return
-        self.__dict__ |= constants | {name: make() for name, make in makers if name not in named} | named
-        self._state = ModelState()
+        self.__dict__ = {**constants, **named, "_state": ModelState()}
+        for name, make in makers:
+            if name not in named:
+                self.__dict__[name] = make()
 
 
 @cache

@@ -2,10 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from json.encoder import encode_basestring_ascii
+from operator import attrgetter
+from types import NoneType
 from typing import Any, Self
+
+from core.text import json_speller
 
 TAG = "$safepoint"
 _CONSTANTS = {None: b"null", True: b"true", False: b"false"}
@@ -37,25 +42,28 @@ class Payload:
 
 
 NULL = Payload(b"null")
+_plain = json_speller(",", ":")
+_SCALARS: dict[type, Callable[[Any], bytes]] = {
+    Payload: attrgetter("raw"),
+    NoneType: _CONSTANTS.__getitem__,
+    bool: _CONSTANTS.__getitem__,
+    int: b"%d".__mod__,
+    str: _plain,
+}
 
 
 def encode(data: Any) -> bytes:
     """JSON, with any Payload inside passed through untouched."""
-    match data:
-        case str():
-            return encode_basestring_ascii(data).encode()
-        case None | True | False:
-            return _CONSTANTS[data]
-        case int():
-            return b"%d" % data
-        case Payload():
-            return data.raw
-        case dict():
-            return b"{" + b",".join([encode(key) + b":" + encode(item) for key, item in data.items()]) + b"}"
-        case list() | tuple():
-            return b"[" + b",".join(map(encode, data)) + b"]"
-        case _:
-            return json.dumps(data, default=str).encode()
+    if spell := _SCALARS.get(type(data)):
+        return spell(data)
+    if isinstance(data, dict):
+        members = [
+            b"%b:%b" % (_plain(key), _SCALARS.get(type(item), encode)(item)) for key, item in data.items()
+        ]
+        return b"{%b}" % b",".join(members)
+    if isinstance(data, list | tuple):
+        return b"[%b]" % b",".join(map(encode, data))
+    return _plain(data)
 
 
 def canonical(value: Any) -> str:

@@ -37,6 +37,14 @@ def of_agent(agent: Agent, version: int | None = None) -> Profile:
     return profile
 
 
+def current(agent: Agent) -> Profile:
+    """Read once for each time that the agent was, since a version never changes."""
+    read: Profile | None = vars(agent).get("_profile")
+    if read is None or read.version != agent.profile_version:
+        read = vars(agent)["_profile"] = of_agent(agent)
+    return read
+
+
 @Query
 def _version(agent_id: int, version: int) -> QuerySet[Profile]:
     return Profile.objects.filter(agent=agent_id, version=version)

@@ -1,12 +1,12 @@
 """Text as agents send it, made fit to hash, to show and to count with."""
 
 import hashlib
-import json
 import re
+from collections.abc import Callable
 from datetime import timedelta
+from json import encoder
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
-_spell = json.JSONEncoder(default=str).encode
 _UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"))
 
 
@@ -17,9 +17,19 @@ def printable(text: str, limit: int | None = None) -> str:
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def json_speller(comma: str, colon: str) -> Callable[[object], bytes]:
+    """As `json.dumps` with `default=str`, which would build its encoder anew for every value."""
+    make = encoder.c_make_encoder  # type: ignore[attr-defined]
+    spell = make(None, str, encoder.encode_basestring_ascii, None, colon, comma, False, False, True)
+    return lambda value: "".join(spell(value, 0)).encode()
+
+
+_spell = json_speller(", ", ": ")
+
+
 def fingerprint(*parts: object) -> str:
     """A short digest of JSON-like parts. Stored identities depend on it, so it can never change."""
-    return hashlib.sha256(_spell(parts).encode()).hexdigest()[:32]
+    return hashlib.sha256(_spell(parts)).hexdigest()[:32]
 
 
 def counted(number: int, noun: str) -> str:

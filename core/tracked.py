@@ -1,5 +1,7 @@
 from collections.abc import Collection
 from functools import cache
+from itertools import compress, repeat
+from operator import is_not
 from typing import Any, Self
 
 from core.light import Light
@@ -39,8 +41,11 @@ class Tracked(Light):
         now = self.__dict__
         if not self._state.adding:
             stored = self._stored
-            if names := [n for n in _names(type(self)) if now.get(n, _ABSENT) != stored.get(n, _ABSENT)]:
-                writes.update(self, names)
+            # Most columns still hold the very same object, and are passed over without a step in Python.
+            replaced = compress(now, map(is_not, now.values(), map(stored.get, now, repeat(_ABSENT))))
+            columns = _names(type(self)).intersection(replaced)
+            if names := [name for name in columns if now[name] != stored.get(name, _ABSENT)]:
+                writes.update(self, sorted(names))
         elif self._meta.auto_field:
             self.save(force_insert=True)
         else:
@@ -49,5 +54,5 @@ class Tracked(Light):
 
 
 @cache
-def _names(model: type[Tracked]) -> list[str]:
-    return [field.attname for field in model._meta.concrete_fields]
+def _names(model: type[Tracked]) -> frozenset[str]:
+    return frozenset(field.attname for field in model._meta.concrete_fields)

@@ -4,9 +4,10 @@ import fcntl
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 
 from core.errors import Conflict
 from core.sql import writes
@@ -30,9 +31,10 @@ def write_transaction() -> Iterator[None]:
 
 def after_commit(work: Callable[[], None], *, robust: bool = False) -> None:
     """A batch is in no transaction, so Django would do the work at once, for writes that may never commit."""
-    if writes.open_batch() is not None:
-        raise writes.Detour
-    transaction.on_commit(work, robust=robust)
+    if (batch := writes.open_batch()) is None:
+        transaction.on_commit(work, robust=robust)
+    else:
+        batch.afterwards.append(partial(transaction.on_commit, work, robust=robust))
 
 
 def lock_name(name: str) -> None:
@@ -40,7 +42,9 @@ def lock_name(name: str) -> None:
     if writes.open_batch() is not None:
         raise writes.Detour
     if ON_POSTGRESQL:
-        execute("SELECT pg_advisory_xact_lock($1::bigint)", [lock_number(name)])
+        execute(
+            connections[DEFAULT_DB_ALIAS], "SELECT pg_advisory_xact_lock($1::bigint)", [lock_number(name)]
+        )
 
 
 def lock_number(name: str) -> int:

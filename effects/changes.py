@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db.models import Max, Min, Q, QuerySet
 
+from core.sql import writes
 from core.sql.queries import Query
 from core.text import fingerprint
 from core.transactions import lock_name
@@ -18,7 +19,19 @@ def resource_digest(project_id: UUID, resource: str) -> str:
 
 
 def lock(project_id: UUID, resource: str) -> None:
-    lock_name(f"resource {resource_digest(project_id, resource)}")
+    """No other change to it can commit between what the caller reads from now on and what it appends."""
+    _lock(resource_digest(project_id, resource))
+
+
+def _lock(digest: str) -> int | None:
+    """A batch locks only as it commits. It notes the last number now, so that a change meanwhile collides."""
+    name, batch = f"resource {digest}", writes.open_batch()
+    if batch is None:
+        lock_name(name)
+        return None
+    if name not in batch.locks:
+        batch.locks[name] = last_number(digest)
+    return batch.locks[name]
 
 
 def append(
@@ -32,17 +45,23 @@ def append(
 ) -> Change:
     digest = resource_digest(project_id, resource)
     # Numbers must commit in order, or a premise could accept one that it never saw.
-    lock(project_id, resource)
-    return Change.objects.create(
+    last = _lock(digest)
+    change = Change(
         project_id=project_id,
         resource=resource,
         resource_digest=digest,
-        number=last_number(digest) + 1,
-        effect=effect,
+        number=(last_number(digest) if last is None else last) + 1,
+        effect_id=effect.id if effect else None,
         actor=actor,
         note=note,
         created_at=now,
     )
+    if effect:
+        writes.insert(change)
+    else:
+        # A reported change is shown with its id.
+        change.save(force_insert=True)
+    return change
 
 
 def last_number(digest: str) -> int:
@@ -66,7 +85,8 @@ def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Chan
     watching = [premise for premise in premises if premise.resource_digest]
     if not watching:
         return {}
-    rows = _by_others(run_id, min(premise.accepted_change for premise in watching))
+    # A batch holds only the run's own changes, which are left out anyway.
+    rows = _by_others.committed(run_id, min(premise.accepted_change for premise in watching))
     return {
         p.id: [
             row for row in rows if row.resource_digest == p.resource_digest and row.number > p.accepted_change

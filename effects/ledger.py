@@ -100,7 +100,9 @@ def start_attempt(effect: Effect, *, run_id: UUID, epoch: int, now: datetime) ->
     effect.run_id, effect.in_flight = run_id, True
     effect.attempt_count += 1
     effect.save_changes()
-    attempt = Attempt(effect=effect, number=effect.attempt_number, run_id=run_id, epoch=epoch, sent_at=now)
+    attempt = Attempt(
+        effect_id=effect.id, number=effect.attempt_number, run_id=run_id, epoch=epoch, sent_at=now
+    )
     attempt.idempotency_key, attempt.match_digest = effect.idempotency_key, effect.match_digest
     attempt.save_changes()
     return attempt

@@ -60,8 +60,10 @@ def reassess(case: Case, ask: Ask = Ask.NOTHING) -> Assessment:
 def catch_up(case: Case) -> None:
     """Apply what time alone has done to the run. Cheap when that is nothing."""
     run = case.run
-    moments = (run.lease_expires_at, run.wake_at, run.expires_at)
-    if not run.is_finished and any(moment and case.now >= moment for moment in moments):
+    if (
+        case.now >= min(filter(None, (run.lease_expires_at, run.wake_at, run.expires_at)))
+        and not run.is_finished
+    ):
         reassess(case)
 
 

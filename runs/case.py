@@ -43,7 +43,9 @@ class Case:
         """Append to the history, and return the event's number. Agents' data goes in `payload` alone."""
         run = self.run
         run.seq += 1
-        data = {name: str(value) if isinstance(value, UUID) else value for name, value in data.items()}
+        for name, value in data.items():
+            if type(value) is UUID:
+                data[name] = str(value)
         self._events.append(
             Event(
                 run_id=run.id,

@@ -1,24 +1,24 @@
 """Stores a run's checkpoints so that each holds only what the one before did not, and reads them back."""
 
-import hashlib
-import threading
 import zlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from cachetools import LRUCache
 from django.db.models import Q, QuerySet
 
 from core.errors import NotFound
 from core.limits import memory
 from core.payloads import NULL, Payload
+from core.shelf import Shelf
 from core.sql import writes
 from core.sql.queries import Query
 from runs import pieces
 from runs.case import Case
 from runs.models import Checkpoint, Run
+from runs.outlines import Outline
 from runs.words import Kind
 
 # A read follows at most this many checkpoints back to a snapshot. A large state can afford more.
@@ -26,12 +26,12 @@ CHAIN = (64, 256)
 CHAIN_BYTES_PER_LINK = 4096
 # A state that is scattered over more rows than its size warrants is written out afresh.
 SCATTER_BYTES_PER_ROW = 512
-CACHE_BYTES = 16 * 2**20
+CACHE_BYTES = 32 * 2**20
+_BYTES_PER_ENTRY = 2000
 _ROWS_PER_QUERY = 900
 
-# Saves rebuilding the last state at every write. Keyed by content, so it cannot go out of date.
-_recent: LRUCache[tuple[UUID, str], bytes] = LRUCache(CACHE_BYTES, getsizeof=lambda state: len(state) + 500)
-_recent_lock = threading.Lock()
+# Saves rebuilding the last state at every write. Each run's are found by digest, so none can be out of date.
+_recent: Shelf[dict[str, Outline]] = Shelf(CACHE_BYTES)
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,12 @@ class Saved:
     created_at: datetime
 
 
-def store(case: Case, state: Payload, position: Payload | None = None) -> Checkpoint:
+def store(
+    case: Case, state: Outline, position: Payload | None = None, appended: Collection[str] = ()
+) -> Checkpoint:
+    """`appended` names the lists in which the state was put together from the last checkpoint's items."""
     run, digest = case.run, digest_of(state, position)
-    seq = case.record(Kind.CHECKPOINT, bytes=len(state.raw))
+    seq = case.record(Kind.CHECKPOINT, bytes=state.size)
     if digest != run.checkpoint_digest:
         run.checkpoint_digest = digest
         case.note_progress()
@@ -54,16 +57,21 @@ def store(case: Case, state: Payload, position: Payload | None = None) -> Checkp
         if run.epoch <= 1 or not case.rows.has_checkpoint(digest):
             case.note_new_ground()
     row = Checkpoint(run_id=run.id, seq=seq, position=position, digest=digest, created_at=case.now)
-    _describe(row, state.raw, case.rows.last_checkpoint())
+    last = case.rows.last_checkpoint()
+    previous = state_of(last) if last else Outline(b"")
+    _describe(row, state, last, previous, appended)
     writes.insert(row)
-    _remember(row, state.raw)
+    # The one before stays too, in case this one is never committed.
+    states = {last.digest if last else "": previous, digest: state}
+    shared = sum(length for source, _, length in row.pieces if source != row.seq) if appended else 0
+    _recent.put(run.id, states, _BYTES_PER_ENTRY + previous.size + state.size - min(shared, previous.size))
     return row
 
 
 def at(run: Run, seq: int | None = None) -> Saved | None:
     """The checkpoint that a claim would have been given just after that event; by default, now."""
     row = _standing.first(run.id, run.seq if seq is None else seq)
-    return Saved(row.seq, Payload(state_of(row)), row.position, row.created_at) if row else None
+    return Saved(row.seq, Payload(state_of(row).text), row.position, row.created_at) if row else None
 
 
 @Query
@@ -72,10 +80,13 @@ def _standing(run_id: UUID, seq: int) -> QuerySet[Checkpoint]:
     return rows.defer("fresh").order_by("-seq")[:1]
 
 
-def state_of(row: Checkpoint) -> bytes:
-    with _recent_lock:
-        state = _recent.get((row.run_id, row.digest))
-    return rebuild(row) if state is None else state
+@Query
+def numbered(run_id: UUID, seq: int) -> QuerySet[Checkpoint]:
+    return Checkpoint.objects.filter(run=run_id, seq=seq).defer("fresh", "position")
+
+
+def state_of(row: Checkpoint) -> Outline:
+    return (_recent.look(row.run_id) or {}).get(row.digest) or Outline(rebuild(row))
 
 
 def rebuild(row: Checkpoint) -> bytes:
@@ -92,23 +103,34 @@ def rebuild(row: Checkpoint) -> bytes:
     return pieces.join(flat, fresh)
 
 
-def digest_of(state: Payload, position: Payload | None) -> str:
-    digest = hashlib.sha256(state.raw)
+def digest_of(state: Outline, position: Payload | None, *, whole: bool = False) -> str:
+    digest = state.hashed(whole=whole)
     digest.update(b"\0" + (position or NULL).raw)
     return digest.hexdigest()[:32]
 
 
-def _describe(row: Checkpoint, state: bytes, previous: Checkpoint | None) -> None:
-    row.pieces, row.depth, fresh = [(row.seq, 0, len(state))], 0, state
-    shared, new = pieces.against(state_of(previous) if previous else b"", state, row.seq)
-    if previous and len(new) < len(state):
-        if previous.depth < min(max(len(state) // CHAIN_BYTES_PER_LINK, CHAIN[0]), CHAIN[1]):
-            row.pieces, row.depth, fresh = shared, previous.depth + 1, new
-        else:
-            # A snapshot names the rows that hold its bytes, and does not copy them.
-            flat = pieces.flatten([*_chain(previous), shared])
-            if len({source for source, _, _ in flat}) <= CHAIN[0] + len(state) // SCATTER_BYTES_PER_ROW:
-                row.pieces, fresh = flat, new
+def is_intact(row: Checkpoint) -> bool:
+    """A stored digest may be of the whole text, whatever its size."""
+    state = Outline(rebuild(row))
+    return any(digest_of(state, row.position, whole=whole) == row.digest for whole in (False, True))
+
+
+def _describe(
+    row: Checkpoint, state: Outline, last: Checkpoint | None, previous: Outline, appended: Collection[str]
+) -> None:
+    if appended:
+        shared, fresh = pieces.appended(previous, state, appended, row.seq)
+    else:
+        shared, fresh = pieces.against(previous.text, state.text, row.seq)
+    if last is None or len(fresh) == state.size:
+        row.pieces = [(row.seq, 0, state.size)]
+    elif last.depth < min(max(state.size // CHAIN_BYTES_PER_LINK, CHAIN[0]), CHAIN[1]):
+        row.pieces, row.depth = shared, last.depth + 1
+    else:
+        # A snapshot names the rows that hold its bytes, and does not copy them.
+        row.pieces = pieces.flatten([*_chain(last), shared])
+        if len({source for source, _, _ in row.pieces}) > CHAIN[0] + state.size // SCATTER_BYTES_PER_ROW:
+            row.pieces, fresh = [(row.seq, 0, state.size)], state.text
     row.fresh = zlib.compress(fresh, 6 if len(fresh) < 2**16 else 1)
 
 
@@ -123,9 +145,3 @@ def _chain(row: Checkpoint) -> list[list[pieces.Piece]]:
         span *= 8
         links = list(earlier.filter(seq__gte=row.seq - span).values_list("pieces", flat=True)[: row.depth])
     return [*reversed(links), row.pieces]
-
-
-def _remember(row: Checkpoint, state: bytes) -> None:
-    if len(state) < CACHE_BYTES // 2:
-        with _recent_lock:
-            _recent[row.run_id, row.digest] = state

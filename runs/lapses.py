@@ -80,7 +80,7 @@ def review_together(runs: Sequence[Run]) -> list[UUID]:
 
 def _reviewed(case: Case) -> bool:
     try:
-        with writes.batched() as batch:
+        with writes.Batch() as batch:
             _end_lapsed_lease(case)
             reassess(case)
             case.save()
@@ -88,6 +88,8 @@ def _reviewed(case: Case) -> bool:
         return False
     for write in batch:
         writes.carry_out(write)
+    for work in batch.afterwards:
+        work()
     return True
 
 

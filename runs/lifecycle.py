@@ -76,11 +76,11 @@ def interrupt(case: Case, why: Interruption, error: str = "") -> None:
 
 def expire(case: Case) -> None:
     run, policy = case.run, case.run.policy
-    too_old = case.now >= run.created_at + timedelta(seconds=policy.max_age_seconds)
+    too_old = case.now >= run.created_at + policy.max_age
     if too_old:
-        reason = f"It was older than its limit of {spoken(timedelta(seconds=policy.max_age_seconds))}."
+        reason = f"It was older than its limit of {spoken(policy.max_age)}."
     else:
-        reason = f"It made no progress for {spoken(timedelta(seconds=policy.max_idle_seconds))}."
+        reason = f"It made no progress for {spoken(policy.max_idle)}."
     abandon(case, reason=reason)
 
 

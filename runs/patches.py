@@ -1,4 +1,4 @@
-"""A checkpoint as it travels: compressed, and made of parts of the last one."""
+"""A checkpoint as it travels, when it rests on the last one."""
 
 import hashlib
 import zlib
@@ -9,10 +9,36 @@ from core.api.wire import BODY_BYTES, parse_body
 from core.errors import Invalid
 from core.limits import memory
 from core.payloads import Payload
+from runs.outlines import Outline
+
+_RECOUNT_BYTES = 2**20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sequel:
+    """A state whose lists named in `append` hold only the items that follow the base's."""
+
+    state: Payload
+    base: int
+    append: Sequence[str] = ()
+
+    def apply(self, base: Outline) -> Outline:
+        if not self.append:
+            return Outline(self.state.raw)
+        if not base.is_cut:
+            memory.reserve_for_json(base.text)
+        state = Outline(self.state.raw).appended_to(base, self.append)
+        _require_storable("append", state.size)
+        # Or a state could grow, item by item, past what the server has the memory to parse.
+        if state.size // _RECOUNT_BYTES > base.size // _RECOUNT_BYTES:
+            memory.reserve_for_json(state.text)
+        return state
 
 
 @dataclass(frozen=True, kw_only=True)
 class Patch:
+    """A state made of bytes of the base, and of compressed fresh ones."""
+
     # [offset, length] copies from the base, and [null, length] takes the next fresh bytes.
     parts: Sequence[Sequence[int | None]]
     fresh: bytes
@@ -22,10 +48,9 @@ class Patch:
     def describes(self, state: bytes) -> bool:
         return hashlib.sha256(state).hexdigest() == self.sha256
 
-    def apply(self, base: bytes) -> Payload:
+    def apply(self, base: bytes) -> Outline:
         size = sum(length or 0 for _, length in self.parts)
-        if size > BODY_BYTES:
-            raise Invalid("patch.parts", f"The state is larger than the limit of {BODY_BYTES // 2**20} MiB.")
+        _require_storable("patch.parts", size)
         memory.reserve(size * memory.BYTES_PER_BYTE)
         try:
             fresh = zlib.decompressobj().decompress(self.fresh, size + 1)
@@ -42,9 +67,14 @@ class Patch:
         memory.reserve_for_json(state)
         # It is later put into answers as it is, so it must be one JSON value and nothing more.
         try:
-            members = parse_body(b'{"state":' + state + b"}").exact
+            body = parse_body(b'{"state":' + state + b"}")
         except Invalid as invalid:
             raise Invalid("state", str(invalid)) from None
-        if members != {"state": Payload(state)}:
+        if len(body) > 1 or body.exact("state").raw != state:
             raise Invalid("state", "Must be one JSON value, with no space around it.")
-        return Payload(state)
+        return Outline(state)
+
+
+def _require_storable(field: str, size: int) -> None:
+    if size > BODY_BYTES:
+        raise Invalid(field, f"The state is larger than the limit of {BODY_BYTES // 2**20} MiB.")

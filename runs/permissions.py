@@ -30,7 +30,7 @@ def screen(case: Case, dossier: Dossier, agent: Agent, effect: Effect) -> Findin
     # It stands under a wider profile too, because what the run did next rests on it.
     if refusal := _refusal(dossier, effect):
         return refusal
-    profile = profiles.of_agent(agent)
+    profile = profiles.current(agent)
     if _allowed(case.run, profile, effect):
         if profile.needs_two_people(effect.name):
             second_person.require(case, effect, approval_terms(effect))

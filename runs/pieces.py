@@ -1,10 +1,11 @@
 """A checkpoint's state as pieces of bytes that it and earlier checkpoints hold. Pure."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import accumulate, pairwise
 from operator import itemgetter
 
+from runs.outlines import Outline
 from safepoint._deltas import delta
 
 # (source, offset, length). The source is the seq of the checkpoint whose fresh bytes hold it, or PREVIOUS.
@@ -13,15 +14,37 @@ Piece = Sequence[int]
 PREVIOUS = 0
 
 
-def against(previous: bytes, state: bytes, seq: int) -> tuple[list[Piece], bytes]:
-    """The pieces of `state`, and the fresh bytes that checkpoint `seq` has to hold."""
+def against(
+    previous: bytes, state: bytes, seq: int, start: int = 0, used: int = 0
+) -> tuple[list[Piece], bytes]:
+    """The pieces of `state`, and the fresh bytes that checkpoint `seq` has to hold.
+
+    For part of a state, `previous` begins at `start` in the last one, and `used` fresh bytes come first.
+    """
     parts, fresh = delta(previous, state)
     pieces: list[Piece] = []
-    used = 0
     for offset, length in parts:
-        pieces.append((seq, used, length) if offset is None else (PREVIOUS, offset, length))
+        pieces.append((seq, used, length) if offset is None else (PREVIOUS, start + offset, length))
         used += length if offset is None else 0
     return pieces, fresh
+
+
+def appended(
+    previous: Outline, state: Outline, names: Collection[str], seq: int
+) -> tuple[list[Piece], bytes]:
+    """As `against`, without a look at the items that the named lists have kept."""
+    old = previous.around(names)
+    kept = {one.before: (one.offset + len(one.text), after.offset) for one, after in pairwise(old)}
+    pieces: list[Piece] = []
+    fresh = bytearray()
+    for was, now in zip(old, state.around(names, last_added=True), strict=True):
+        shared, new = against(was.text, now.text, seq, was.offset, len(fresh))
+        pieces += shared
+        fresh += new
+        start, end = kept.get(now.before, (0, 0))
+        if end > start:
+            pieces.append((PREVIOUS, start, end - start))
+    return pieces, bytes(fresh)
 
 
 def flatten(chain: Iterable[Sequence[Piece]]) -> list[Piece]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 
 DAY_SECONDS = 86400
 LONGEST_BACKOFF = timedelta(minutes=5)
@@ -20,23 +21,31 @@ class Policy:
     on_version_change: str = "continue"
     keep_checkpoints_seconds: float = 30 * DAY_SECONDS
 
-    @property
+    @cached_property
     def lease(self) -> timedelta:
         return timedelta(seconds=self.lease_seconds)
 
-    @property
+    @cached_property
+    def max_idle(self) -> timedelta:
+        return timedelta(seconds=self.max_idle_seconds)
+
+    @cached_property
+    def max_age(self) -> timedelta:
+        return timedelta(seconds=self.max_age_seconds)
+
+    @cached_property
     def fresh(self) -> timedelta:
         return timedelta(seconds=self.fresh_seconds)
 
-    @property
+    @cached_property
     def recheck(self) -> timedelta:
         return timedelta(seconds=self.recheck_seconds)
 
-    @property
+    @cached_property
     def check_wait(self) -> timedelta:
         return timedelta(seconds=self.check_wait_seconds)
 
-    @property
+    @cached_property
     def warning(self) -> timedelta:
         """How long before its limit people are warned about a run."""
         return timedelta(seconds=min(self.max_idle_seconds / 4, self.max_age_seconds / 4, DAY_SECONDS))
@@ -44,9 +53,9 @@ class Policy:
     def expires_at(
         self, *, created_at: datetime, idle_since: datetime | None, extended_to: datetime | None
     ) -> datetime:
-        limit = created_at + timedelta(seconds=self.max_age_seconds)
+        limit = created_at + self.max_age
         if idle_since is not None:
-            limit = min(limit, idle_since + timedelta(seconds=self.max_idle_seconds))
+            limit = min(limit, idle_since + self.max_idle)
         return max(limit, extended_to or limit)
 
 

@@ -9,7 +9,6 @@ from uuid import UUID
 from django.db.models import Count
 
 from core.errors import NotFound
-from core.payloads import Payload
 from effects.models import Premise
 from runs import checkpoints
 from runs.case import open_case
@@ -77,7 +76,7 @@ def _compare(told: Standing, stored: Standing) -> Iterator[str]:
 def _damaged_checkpoints(run: Run) -> Iterator[str]:
     for row in run.checkpoints.defer("fresh").order_by("seq"):
         try:
-            intact = checkpoints.digest_of(Payload(checkpoints.rebuild(row)), row.position) == row.digest
+            intact = checkpoints.is_intact(row)
         except (NotFound, LookupError, TypeError, ValueError, zlib.error):
             # Pruned since it was listed, or damaged.
             intact = not run.checkpoints.filter(seq=row.seq).exists()

@@ -17,20 +17,34 @@ from runs import checkpoints
 from runs.case import Case
 from runs.leases import leased
 from runs.models import Checkpoint, Step
-from runs.patches import Patch
+from runs.outlines import Outline
+from runs.patches import Patch, Sequel
 from runs.words import Kind
 
 
-def save_checkpoint(case: Case, state: Payload | Patch, position: Payload | None = None) -> Checkpoint:
+def save_checkpoint(
+    case: Case, state: Payload | Sequel | Patch, position: Payload | None = None
+) -> Checkpoint:
+    if isinstance(state, Payload):
+        return checkpoints.store(case, Outline(state.raw), position)
+    last = None if state.base is None else case.rows.last_checkpoint()
+    if state.base != (last and last.seq):
+        if last and last.aside_seq is None and _repeats(state, position, last):
+            return last
+        raise Conflict("base_changed", "That is not the last checkpoint. Send the whole state.")
+    base = checkpoints.state_of(last) if last else Outline(b"")
     if isinstance(state, Patch):
-        last = None if state.base is None else case.rows.last_checkpoint()
-        base = checkpoints.state_of(last) if last else b""
-        if state.base != (last and last.seq):
-            if last and last.aside_seq is None and state.describes(base) and last.position == position:
-                return last
-            raise Conflict("base_changed", "That is not the last checkpoint. Send the whole state.")
-        state = state.apply(base)
-    return checkpoints.store(case, state, position)
+        return checkpoints.store(case, state.apply(base.text), position)
+    return checkpoints.store(case, state.apply(base), position, state.append)
+
+
+def _repeats(state: Sequel | Patch, position: Payload | None, last: Checkpoint) -> bool:
+    if isinstance(state, Patch):
+        return state.describes(checkpoints.state_of(last).text) and last.position == position
+    base = checkpoints.numbered.first(last.run_id, state.base)
+    if base is None:
+        return False
+    return checkpoints.digest_of(state.apply(checkpoints.state_of(base)), position) == last.digest
 
 
 def save_step(case: Case, key: str, result: Payload) -> Step:

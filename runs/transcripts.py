@@ -237,7 +237,7 @@ def _call(call_id: Any, name: Any, arguments: Any) -> Call:
         # Models write broken JSON, which then stays text.
         with contextlib.suppress(Invalid):
             arguments = (
-                parse_body(b'{"":%b}' % arguments.encode("utf-8", "backslashreplace")).exact[""].load()
+                parse_body(b'{"":%b}' % arguments.encode("utf-8", "backslashreplace")).exact("").load()
             )
     return Call(_word(call_id), _word(name) or "tool", arguments)
 

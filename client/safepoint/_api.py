@@ -3,9 +3,10 @@
 import itertools
 import json
 import logging
+import os
 import random
-import uuid
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from safepoint._drivers import Driver, now
@@ -23,6 +24,7 @@ _RETRIED_STATUSES = (408, 429, 502, 503, 504)
 _LONGEST_PAUSE_SECONDS = 2.0
 # Not the module's generator: retries must not disturb a sequence that the agent has seeded.
 _jitter = random.SystemRandom()
+_spell = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,15 @@ class Reply:
 
 
 def json_bytes(value: object) -> bytes:
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     # A lone surrogate has no UTF-8 form, and its backslash form is exactly JSON's escape for it.
-    return text.encode("utf-8", "backslashreplace")
+    return _spell(value).encode("utf-8", "backslashreplace")
 
 
 def post(path: str, body: Json, *, once: bool = False) -> Request:
     data = json_bytes(body)
     if len(data) > MAX_BODY_BYTES:
         raise EncodeError(f"Cannot store {len(data):,} bytes: the limit is {MAX_BODY_BYTES:,} a request.")
-    return Request(path, data, uuid.uuid4().hex if once else None)
+    return Request(path, data, os.urandom(16).hex() if once else None)
 
 
 def present(**fields: Any) -> Json:
@@ -75,12 +76,19 @@ class Api:
         """Raise Unavailable when no answer comes in time, and ApiError when the answer is no."""
         deadline = now() + (self.retry_seconds if retry_seconds is None else retry_seconds)
         timeout_seconds += len(request.body or b"") / _SLOWEST_BYTES_PER_SECOND
+        method = "GET" if request.body is None else "POST"
+        exchange = partial(
+            self.transport.exchange,
+            method,
+            request.path,
+            request.body,
+            request.idempotency_key,
+            timeout_seconds,
+        )
         for tries in itertools.count():
-            # The first retry is immediate: most often a kept connection had just been closed.
-            pause = min(0.05 * 2 ** min(tries, 10), _LONGEST_PAUSE_SECONDS) * _jitter.uniform(0.5, 1)
-            pause = pause if tries else 0.0
+            pause = 0.0
             try:
-                response = await io.offload(lambda: self._exchange(request, timeout_seconds))
+                response = await io.offload(exchange)
             except NoReply as failure:
                 reason = str(failure)
                 if failure.lasting:
@@ -91,20 +99,14 @@ class Api:
                 reason = f"it answered {response.status}"
                 if response.status not in _RETRIED_STATUSES:
                     break
-                pause = max(pause, _seconds(response.retry_after))
+                pause = _seconds(response.retry_after)
             if now() >= deadline:
                 break
             # Polls and heartbeats give up sooner and come again, so they would fill the log.
             if tries == 2 and deadline - now() > _LONGEST_PAUSE_SECONDS:
                 log.warning("Waiting for the Safepoint server at %s: %s", self.transport.url, reason)
-            await io.sleep(max(0.0, min(pause, deadline - now())))
+            await io.sleep(max(0.0, min(max(pause, _backoff_seconds(tries)), deadline - now())))
         raise Unavailable(f"The Safepoint server at {self.transport.url} is unavailable: {reason}")
-
-    def _exchange(self, request: Request, timeout_seconds: float) -> Response:
-        method = "GET" if request.body is None else "POST"
-        return self.transport.exchange(
-            method, request.path, request.body, request.idempotency_key, timeout_seconds
-        )
 
     def _read(self, response: Response) -> Reply:
         status, body = response.status, _json_object(response.body)
@@ -148,6 +150,12 @@ def _json_object(data: bytes) -> Json | None:
     except ValueError:
         return None
     return parsed if isinstance(parsed, dict) else None
+
+
+def _backoff_seconds(tries: int) -> float:
+    # The first retry is immediate: most often a kept connection had just been closed.
+    longest: float = min(0.05 * 2 ** min(tries, 10), _LONGEST_PAUSE_SECONDS) if tries else 0
+    return longest * _jitter.uniform(0.5, 1)
 
 
 def _seconds(retry_after: str | None) -> float:

@@ -33,6 +33,8 @@ class _Refused(Exception):
 
 def encode(value: object, what: str = "the value", encoder: "type[_Encoder] | None" = None) -> Any:
     """Return a JSON-ready copy of `value`. `what` names it in the error."""
+    if encoder is None and (value is None or (type(value) is str and value.isascii())):
+        return value
     try:
         return (encoder or _Encoder)().value(value, 0)
     except _Refused as refused:
@@ -57,6 +59,16 @@ def _is_plain_text(text: str) -> bool:
     return text.isascii() or not _SPLIT_PAIR.search(text)
 
 
+def _is_flat(fields: dict[Any, Any]) -> bool:
+    """Whether it holds only ASCII text and small numbers, as most arguments and messages do."""
+    for name, item in fields.items():
+        kind = type(item)
+        is_plain = item.isascii() if kind is str else kind is int and item.bit_length() < 64
+        if not (is_plain and type(name) is str and name.isascii()):
+            return False
+    return TAG not in fields
+
+
 class _Encoder:
     def __init__(self) -> None:
         self._open: set[int] = set()
@@ -67,6 +79,10 @@ class _Encoder:
             return value
         if depth >= MAX_DEPTH:
             raise _Refused(f"it is nested more than {MAX_DEPTH} levels deep")
+        if kind is int and abs(value) <= _LONGEST_PLAIN_INT:
+            return value
+        if kind is dict and _is_flat(value):
+            return dict(value)
         if isinstance(value, Enum):
             return self.value(value.value, depth)
         if kind is not dict and kind is not list and (scalar := _scalar(value)) is not None:

@@ -17,11 +17,15 @@ from safepoint._encoding import is_model
 log = logging.getLogger("safepoint")
 
 _WRAPPERS = (typing.Annotated, typing.Final, typing.Required, typing.NotRequired)
+_PLAIN = (str, dict, list, int, type(None))
 _AWAITABLES = ("Awaitable", "Coroutine")
 
 
 def hint_of(function: Callable[..., Any], name: str) -> Any:
     """The annotation of one parameter, or of "return". Read late, so that it may name a later class."""
+    if type(function) is types.FunctionType and not (function.__annotations__ or function.__dict__):
+        # A step's lambda.
+        return Any
     target: Any = inspect.unwrap(function)
     while isinstance(target, functools.partial):
         target = inspect.unwrap(target.func)
@@ -76,7 +80,7 @@ def is_typed_dict(cls: Any) -> bool:
 
 def needs_rebuilding(hint: Any, seen: tuple[Any, ...] = ()) -> bool:
     """Whether `hint` mentions a class that the stored form does not name."""
-    if hint is Any or hint in seen:
+    if hint is Any or hint in _PLAIN or hint in seen:
         return False
     seen = (*seen, hint)
     hint = bare(hint)

@@ -1,9 +1,12 @@
 """Kept connections to the server, with TLS, directly or through a proxy."""
 
+import io
 import re
+import socket
 import weakref
 from contextlib import suppress
 from http.client import HTTPException, HTTPResponse
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 import urllib3
@@ -17,8 +20,8 @@ CONNECT_SECONDS = 5.0
 KEPT_CONNECTIONS = 32
 
 _FAILURES = (urllib3.exceptions.HTTPError, HTTPException, OSError)
-_USUAL = re.compile(rb"HTTP/1\.1 200 (?:[^\r\n]+)?\r\n(?:[^\r\n]+\r\n)+\r\n")
-_LENGTH = re.compile(rb"\ncontent-length: (\d{1,9})\r")
+_FIRST_BYTES = 16 * 1024
+_USUAL = re.compile(rb"HTTP/1\.1 200 [^\r\n]*+(?:\r\n[^\r\n]++)+")
 _UNUSUAL = re.compile(rb"\n(?:transfer-encoding:|connection:(?! keep-alive\r))")
 
 
@@ -81,8 +84,7 @@ class Direct:
             # A server may refuse a request, and say why, before it has read all of it.
             with suppress(BrokenPipeError, ConnectionResetError):
                 line.sock.sendall(head.encode() + (body or b""))
-            with HTTPResponse(line.sock) as response:
-                answer, is_reusable = _read(response)
+            answer, is_reusable = _read(line.sock)
             return answer
         except _FAILURES:
             # Whatever cut this one off has likely cut off the others. Each would cost a timeout.
@@ -119,19 +121,35 @@ def _close_all(idle: list[HTTPConnection]) -> None:
             idle.pop().close()
 
 
-def _read(response: HTTPResponse) -> tuple[Response, bool]:
+def _read(sock: socket.socket) -> tuple[Response, bool]:
     """The answer, and whether the connection can take another request."""
-    if usual := _USUAL.match(response.fp.peek()):
-        head = usual[0].lower()
-        if (length := _LENGTH.search(head)) and not _UNUSUAL.search(head):
-            size = len(head) + int(length[1])
-            if len(whole := response.fp.read(size)) < size:
-                raise ConnectionResetError("The answer was cut short.")
-            return Response(200, whole[len(head) :]), True
-    response.begin()
-    while response.status < 200:
-        # http.client passes over only a 100. The real answer would be left for the next request to read.
-        response.headers = None  # type: ignore[assignment]
+    begun = sock.recv(_FIRST_BYTES)
+    head, _, body = begun.partition(b"\r\n\r\n")
+    if _USUAL.fullmatch(head):
+        lines = head.lower() + b"\r"
+        if body and b"\ncontent-length: %d\r" % len(body) in lines and not _UNUSUAL.search(lines):
+            return Response(200, body), True
+    with HTTPResponse(_Resumed(begun, sock)) as response:  # type: ignore[arg-type]
         response.begin()
-    hints = response.getheader("Retry-After"), response.getheader("Location")
-    return Response(response.status, response.read(), *hints), not response.will_close
+        while response.status < 200:
+            # http.client passes over only a 100. The real answer would be left for the next request to read.
+            response.headers = None  # type: ignore[assignment]
+            response.begin()
+        hints = response.getheader("Retry-After"), response.getheader("Location")
+        return Response(response.status, response.read(), *hints), not response.will_close
+
+
+class _Resumed(io.RawIOBase):
+    """A socket as http.client reads it, with what was already taken from it put back."""
+
+    def __init__(self, begun: bytes, sock: socket.socket) -> None:
+        self._begun, self._sock = io.BytesIO(begun), sock
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._begun.readinto(buffer) or self._sock.recv_into(buffer)

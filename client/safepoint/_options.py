@@ -11,6 +11,7 @@ from safepoint._errors import UsageError, shorten
 
 MAX_NAME_CHARACTERS = 200
 MAX_KEY_CHARACTERS = 1000
+_TOO_LONG_A_NUMBER = 10**MAX_KEY_CHARACTERS
 MAX_KEY_PARTS = 20
 _MAX_TITLE_CHARACTERS = 200
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -110,7 +111,7 @@ def key_text(what: str, value: object) -> str:
     elif isinstance(value, UUID):
         text = str(value)
     elif isinstance(value, int) and not isinstance(value, bool):
-        text = str(int(value)) if abs(value) < 10**MAX_KEY_CHARACTERS else ""
+        text = str(int(value)) if abs(value) < _TOO_LONG_A_NUMBER else ""
     else:
         raise UsageError(f"{what} must be a string, an integer or a UUID, not {type(value).__name__}.")
     if not 0 < len(text) <= MAX_KEY_CHARACTERS:

@@ -16,7 +16,6 @@ from safepoint._memory import AsyncRunMemory, RunMemory
 from safepoint._options import Key
 from safepoint._patches import Patcher
 from safepoint._session import Session
-from safepoint._spelling import Speller
 
 T = TypeVar("T")
 
@@ -28,7 +27,7 @@ class _BaseRun:
         self._session = session
         self._state: Any = _UNREAD
         self._checkpoint_seq = -1
-        self._speller, self._patcher = Speller(), Patcher(session)
+        self._patcher = Patcher(session)
         self.id = session.id
         self.key = session.key
         self.url = session.url
@@ -85,13 +84,12 @@ class _BaseRun:
     async def _checkpoint(self, io: Driver, state: Any, position: Any) -> None:
         session = self._session
         session.require_live()
-        is_sealed = session.seal.key is not None
-        state, text = (encode(state, "the checkpoint"), b"") if is_sealed else self._speller.spell(state)
-        position = encode(position, "the checkpoint's position")
-        fields = present(position=position)
-        if not is_sealed:
-            seq = await self._patcher.save(io, state, text, fields)
+        fields = {} if position is None else present(position=encode(position, "the checkpoint's position"))
+        position = fields.get("position")
+        if session.seal.key is None:
+            seq, state = await self._patcher.save(io, state, fields)
         else:
+            state = encode(state, "the checkpoint")
             # Two ciphertexts have nothing in common for a patch to leave out.
             request = session.request("checkpoints", {"state": state, **fields}, once=True)
             seq = (await session.ask(io, request))["seq"]

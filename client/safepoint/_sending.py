@@ -24,6 +24,7 @@ from safepoint._records import Effect
 from safepoint._secrets import Secrets
 from safepoint._session import Session
 from safepoint._signatures import Arguments
+from safepoint._turns import Turn
 from safepoint._waiting import Waiter
 
 log = logging.getLogger("safepoint")
@@ -54,9 +55,9 @@ async def perform(
     session = _context.session_for(name)
     session.require_live()
     intent = declaration.intent(arguments, repeat_of)
-    with _context.watched(name):
-        async with session.turns.take(io, name, shared=declaration.parallel):
-            return await _Sending(session, io, declaration, intent, arguments).settle()
+    with _context.watched(name), Turn(session.turns, name, shared=declaration.parallel) as turn:
+        await turn.take(io)
+        return await _Sending(session, io, declaration, intent, arguments).settle()
 
 
 async def resend(session: Session, io: Driver, unknown_effects: list[Json]) -> None:

@@ -11,6 +11,7 @@ from safepoint._drivers import Driver
 from safepoint._errors import SealError, UsageError
 from safepoint._options import Key
 from safepoint._session import Session
+from safepoint._turns import Turn
 from safepoint._waiting import Waiter
 
 
@@ -61,7 +62,8 @@ async def _wait(session: Session, io: Driver, what: str, key: Key | None, body: 
         raise UsageError(f"This run already had the {what} with the key {key!r}. Give each its own key.")
     try:
         # Effects that other tasks have begun end first, since a wait ends the lease.
-        async with session.turns.take(io, f"The {what}", shared=False):
+        with Turn(session.turns, f"The {what}", shared=False) as turn:
+            await turn.take(io)
             waiter = Waiter(session.api, io, session.key, session.wait_seconds)
             request = session.request("waits", body | {"key": key})
             while (reply := await session.send(io, request)).conflict:

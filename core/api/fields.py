@@ -3,7 +3,7 @@
 import math
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -42,25 +42,33 @@ class Strict(serializers.Serializer[Any]):
 
     def read(self, body: Body) -> Any:
         """As `run_validation`, but it passes over the absent fields, and its errors name no field."""
-        fields = self.fields
-        if not self._needed <= body.keys() <= self._plain:
+        needed, readers = self._needed, self._readers
+        if not needed <= body.keys() <= readers.keys():
             return self.run_validation(body)
-        given = {name: fields[name] for name in body if body[name] is not None or name in self._null_counts}
-        return self.validate(
-            {name: field.run_validation(field.get_value(body)) for name, field in given.items()}
-        )
+        attrs = {}
+        for name, value in body.items():
+            if (read := readers[name]) is None:
+                attrs[name] = body.exact(name)
+            elif value is not None:
+                attrs[name] = read(value)
+            elif name in needed:
+                return self.run_validation(body)
+        return self.validate(attrs)
 
     @cached_property
     def _needed(self) -> set[str]:
         return {name for name, field in self.fields.items() if field.required or field.default is not empty}
 
     @cached_property
-    def _null_counts(self) -> set[str]:
-        return self._needed | {name for name, field in self.fields.items() if isinstance(field, Json)}
+    def _readers(self) -> dict[str, Callable[[Any], Any] | None]:
+        """None for a field that takes the text and not the value."""
+        fields = {name: field for name, field in self.fields.items() if not hasattr(self, f"validate_{name}")}
+        return {name: None if isinstance(field, Json) else _reader(field) for name, field in fields.items()}
 
-    @cached_property
-    def _plain(self) -> set[str]:
-        return {name for name, _ in self.fields.items() if not hasattr(self, f"validate_{name}")}
+
+def _reader(field: serializers.Field[Any, Any, Any, Any]) -> Callable[[Any], Any]:
+    is_whole = isinstance(field, Text | Key | Flag | Choice) and not field.validators
+    return field.to_internal_value if is_whole or type(field) is Count else field.run_validation
 
 
 @extend_schema_field(OpenApiTypes.ANY)
@@ -69,7 +77,7 @@ class Json(serializers.Field[Payload, Payload, Payload, Any]):
 
     def get_value(self, dictionary: Mapping[str, Any]) -> Any:
         assert isinstance(dictionary, Body)
-        return dictionary.exact.get(self.field_name or "", empty)
+        return dictionary.exact(str(self.field_name)) if self.field_name in dictionary.texts else empty
 
     def to_internal_value(self, data: Payload) -> Payload:
         return data
@@ -155,6 +163,8 @@ class Count(serializers.IntegerField):
     def to_internal_value(self, data: Any) -> int:
         if type(data) is not int:
             raise ValidationError("Must be a whole number.")
+        if not self.min_value <= data <= self.max_value:  # type: ignore[operator]
+            self.run_validators(data)
         return data
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import IO, Any, NoReturn
 
@@ -19,7 +19,9 @@ BODY_BYTES = 32 * 1024 * 1024
 NESTING = 200
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_PLAIN_NAME = re.compile(r'"(\w+)":[ \t\r\n]*')
+_PLAIN_NAME = re.compile(r'([{,]) ?"(\w+)":[ \t\r\n]*')
+_END = re.compile(r"[ \t\r\n]*}[ \t\r\n]*")
+_EMPTY = re.compile(r"[ \t\r\n]*{" + _END.pattern)
 _TOO_DEEP = f"Nested deeper than the limit of {NESTING} levels."
 
 
@@ -33,7 +35,10 @@ class Body(dict[str, Any]):
     """A request's fields, and the exact text of each."""
 
     def __init__(self) -> None:
-        self.exact: dict[str, Payload] = {}
+        self.texts: dict[str, str] = {}
+
+    def exact(self, name: str) -> Payload:
+        return Payload(self.texts[name].encode())
 
 
 def read_body(request: Request) -> bytes:
@@ -58,31 +63,30 @@ def parse_body(raw: bytes) -> Body:
         ) from None
     body = Body()
     try:
-        for name, value, exact in _members(text) if text.strip() else ():
-            if name in body:
-                raise Invalid(name, "This field is given twice.")
-            body[name], body.exact[name] = value, Payload(exact.encode())
+        if text.strip():
+            _read_members(text, body)
     except json.JSONDecodeError as error:
         raise Invalid("body", f"The body is not a JSON object. {error}.") from None
     return body
 
 
-def _members(text: str) -> Iterator[tuple[str, Any, str]]:
-    at = _after(text, 0, "{")
-    more = not text.startswith("}", at)
-    while more:
-        if plain := _PLAIN_NAME.match(text, at):
-            name, start = plain[1], plain.end()
+def _read_members(text: str, body: Body) -> None:
+    at, mark = 0, "{"
+    while True:
+        if (plain := _PLAIN_NAME.match(text, at)) and plain[1] == mark:
+            name, start = plain[2], plain.end()
+        elif ending := (_END if body else _EMPTY).match(text, at):
+            break
         else:
-            name, at = json.decoder.scanstring(text, _after(text, at, '"', trim=False))  # type: ignore[attr-defined]
+            at = _after(text, _after(text, at, mark), '"', trim=False)
+            name, at = json.decoder.scanstring(text, at)  # type: ignore[attr-defined]
             start = _after(text, at, ":")
         value, at = _value(name, text, start)
-        yield name, value, text[start:at]
-        at = _trimmed(text, at)
-        if more := text.startswith(",", at):
-            at += 1
-    if (end := _after(text, at, "}")) != len(text):
-        raise json.JSONDecodeError("Extra data", text, end)
+        if name in body:
+            raise Invalid(name, "This field is given twice.")
+        body[name], body.texts[name], mark = value, text[start:at], ","
+    if ending.end() != len(text):
+        raise json.JSONDecodeError("Extra data", text, ending.end())
 
 
 def _after(text: str, at: int, mark: str, *, trim: bool = True) -> int:
@@ -104,7 +108,8 @@ def _value(name: str, text: str, start: int) -> tuple[Any, int]:
         raise Invalid(name, _TOO_DEEP) from None
     except Invalid as constant:
         raise Invalid(name, str(constant)) from None
-    if end - start > 2 * NESTING and _depth(value) > NESTING:
+    opened = end - start > 2 * NESTING and text.count("[", start, end) + text.count("{", start, end)
+    if opened > NESTING and _depth(value) > NESTING:
         raise Invalid(name, _TOO_DEEP)
     return value, end
 

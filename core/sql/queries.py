@@ -46,13 +46,16 @@ class Query(Generic[M]):
         ]
 
     def __call__(self, *arguments: object) -> list[M]:
+        if batch := writes.open_batch():
+            batch.require_unwritten(self._compiled.model)
+        return self.committed(*arguments)
+
+    def committed(self, *arguments: object) -> list[M]:
+        """The rows as they are stored, whatever an open batch is about to write."""
         sql, model, names, converters = self._compiled
-        batch = writes.open_batch()
-        if batch is not None:
-            batch.require_unwritten(model)
-        database = connections[DEFAULT_DB_ALIAS]
+        database, batch = connections[DEFAULT_DB_ALIAS], writes.open_batch()
         found, parameters = [], [adapt(each) for adapt, each in zip(self._adapters, arguments, strict=True)]
-        for row in map(list, execute(sql, parameters, check_health=batch is None)):
+        for row in map(list, execute(database, sql, parameters, check_health=batch is None)):
             for place, convert, column in converters:
                 row[place] = convert(row[place], column, database)
             found.append(model.from_db(DEFAULT_DB_ALIAS, names, row))

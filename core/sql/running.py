@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-from cachetools import FIFOCache
-from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db import connection
 
 ON_POSTGRESQL = connection.vendor == "postgresql"
 
-_KEPT_CURSORS = 6
-# psycopg reuses its work on a statement only if it is given the very same bytes.
-_encoded = lru_cache(1024)(str.encode)
+if ON_POSTGRESQL:
+    from core.sql.prepared import Statements
 
 
 def mark(number: int) -> str:
@@ -35,47 +32,34 @@ def id_parameter(value: UUID | str) -> Any:
     return parameter(UUID(value) if isinstance(value, str) else value)
 
 
-def execute(sql: str, parameters: Sequence[Any], *, check_health: bool = True) -> list[tuple[Any, ...]]:
+def execute(
+    database: Any, sql: str, parameters: Sequence[Any], *, check_health: bool = True
+) -> list[tuple[Any, ...]]:
     """Return its rows, if it has any. Skipping the health check saves a round trip, and risks an error."""
-    database = _ready(sql, check_health)
-    with database.wrap_database_errors:
-        if not ON_POSTGRESQL:
-            return list(database.connection.execute(sql, parameters))
-        cursor = _prepared(database.Database.RawCursor(database.connection), sql, parameters)
-        return [] if cursor.rownumber is None else cursor.fetchall()
-
-
-def count_rows(sql: str, parameters: Sequence[Any]) -> int:
-    """How many it finds or changes, with no health check. Its cursor is kept, with the last parameters."""
-    database = _ready(sql, check_health=False)
-    with database.wrap_database_errors:
-        if not ON_POSTGRESQL:
-            return int(database.connection.execute(sql, parameters).rowcount)
-        if not hasattr(database, "kept_cursors"):
-            database.kept_cursors = FIFOCache(_KEPT_CURSORS)
-        cursor = database.kept_cursors.get(sql)
-        if cursor is None or cursor.connection is not database.connection:
-            cursor = database.kept_cursors[sql] = database.Database.RawCursor(database.connection)
-        count: int = _prepared(cursor, sql, parameters).rowcount
-        return count
-
-
-def _ready(sql: str, check_health: bool) -> Any:
-    database = connections[DEFAULT_DB_ALIAS]
     if check_health:
         database.close_if_health_check_failed()
+    with database.wrap_database_errors:
+        link = _ready(database, sql)
+        return link.rows(sql, parameters) if ON_POSTGRESQL else list(link.execute(sql, parameters))
+
+
+def count_rows(database: Any, sql: str, parameters: Sequence[Any]) -> int:
+    """How many it finds or changes, with no health check."""
+    with database.wrap_database_errors:
+        link = _ready(database, sql)
+        return int(
+            link.run(sql, parameters).ntuples if ON_POSTGRESQL else link.execute(sql, parameters).rowcount
+        )
+
+
+def _ready(database: Any, sql: str) -> Any:
     if database.connection is None:
         database.ensure_connection()
-    if database.queries_logged:
+    if database.force_debug_cursor:
         database.queries_log.append({"sql": sql, "time": "0"})
-    return database
-
-
-def _prepared(cursor: Any, sql: str, parameters: Sequence[Any]) -> Any:
-    link = cursor.connection
-    # Only meanwhile: psycopg would keep the text of Django's statements, which holds their payloads.
-    link.prepare_threshold = 0
-    try:
-        return cursor.execute(_encoded(sql), parameters)
-    finally:
-        link.prepare_threshold = None
+    if not ON_POSTGRESQL:
+        return database.connection
+    statements = getattr(database, "statements", None)
+    if statements is None or statements.link is not database.connection:
+        statements = database.statements = Statements(database.connection)
+    return statements

@@ -1,10 +1,10 @@
-"""Inserts and updates single rows: at once, or, inside `batched`, when the caller says so."""
+"""Inserts and updates single rows: at once, or, inside a `Batch`, when the caller says so."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple, NoReturn
+from operator import itemgetter
+from typing import Any, NamedTuple, NoReturn, Self
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 
@@ -30,6 +30,26 @@ class Detour(BaseException):
 
 
 class Batch(list[Write]):
+    """In a `with` block it collects writes, and carries out none.
+
+    Only a `Query` may run meanwhile; any other SQL raises Detour.
+    """
+
+    def __init__(self) -> None:
+        # The names that its commit must lock, each with the last number that was seen under it.
+        self.locks: dict[str, int] = {}
+        self.afterwards: list[Callable[[], None]] = []
+
+    def __enter__(self) -> Self:
+        self.database = connections[DEFAULT_DB_ALIAS]
+        self._earlier = _batch.set(self)
+        self.database.execute_wrappers.append(_take_detour)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.execute_wrappers.pop()
+        _batch.reset(self._earlier)
+
     def require_unwritten(self, model: type[models.Model]) -> None:
         """A query would not see the writes that are waiting."""
         if any(write.shape.model is model for write in self):
@@ -40,35 +60,18 @@ _batch: ContextVar[Batch | None] = ContextVar("batch", default=None)
 open_batch = _batch.get
 
 
-@contextmanager
-def batched() -> Iterator[Batch]:
-    """Collect writes, and carry out none. Only a `Query` may run meanwhile; any other SQL raises Detour."""
-    batch, wrappers = Batch(), connections[DEFAULT_DB_ALIAS].execute_wrappers
-    earlier = _batch.set(batch)
-    wrappers.append(_take_detour)
-    try:
-        yield batch
-    finally:
-        wrappers.pop()
-        _batch.reset(earlier)
-
-
 def insert(row: models.Model) -> None:
     """A number that the database gives the row is not read back."""
-    _submit(Write(Shape(type(row)), row, _values(row, _columns(type(row)))))
+    _submit(row, ())
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
 
 
 def update(row: models.Model, names: Sequence[str]) -> None:
-    model = type(row)
-    columns = _columns(model)
-    values = _values(row, {name: columns[name] for name in names})
-    values += _values(row, {key.attname: columns.get(key.attname, _NUMBER) for key in model._meta.pk_fields})
-    _submit(Write(Shape(model, tuple(names)), row, values))
+    _submit(row, tuple(names))
 
 
 def carry_out(write: Write) -> None:
-    execute(_plain(write.shape), write.values)
+    execute(connections[DEFAULT_DB_ALIAS], _plain(write.shape), write.values)
 
 
 def spell(shape: Shape, numbers: Iterator[int], condition: str = "") -> str:
@@ -84,11 +87,16 @@ def spell(shape: Shape, numbers: Iterator[int], condition: str = "") -> str:
     return f"UPDATE {table} SET {changes} WHERE {' AND '.join(filter(None, [*tests, condition]))}"
 
 
-def _submit(write: Write) -> None:
+def _submit(row: models.Model, names: tuple[str, ...]) -> None:
+    shape, read, converters = _plan(type(row), names)
+    values = list(read(row.__dict__))
+    for place, convert in converters:
+        if values[place] is not None:
+            values[place] = convert(values[place])
     if (batch := open_batch()) is None:
-        carry_out(write)
+        carry_out(Write(shape, row, values))
     else:
-        batch.append(write)
+        batch.append(Write(shape, row, values))
 
 
 def _take_detour(*_: object) -> NoReturn:
@@ -105,15 +113,15 @@ class _Column(NamedTuple):
     convert: Callable[[Any], Any] | None
 
 
-def _values(row: models.Model, columns: dict[str, _Column]) -> list[Any]:
-    held = row.__dict__
-    return [
-        held[name] if convert is None or held[name] is None else convert(held[name])
-        for name, (_, convert) in columns.items()
-    ]
-
-
-_NUMBER = _Column("id", None)
+@lru_cache(1024)
+def _plan(
+    model: type[models.Model], names: tuple[str, ...]
+) -> tuple[Shape, Callable[[Any], Any], list[tuple[int, Callable[[Any], Any]]]]:
+    """How to get a write's parameters out of its row."""
+    columns = _columns(model)
+    read = [*names, *(key.attname for key in model._meta.pk_fields)] if names else list(columns)
+    converters = [(place, columns[name].convert) for place, name in enumerate(read) if name in columns]
+    return Shape(model, names), itemgetter(*read), [(place, how) for place, how in converters if how]
 
 
 @cache
@@ -131,7 +139,7 @@ def _converter(field: Any) -> Callable[[Any], Any] | None:
         case BytesColumn():
             return field.encode
         case models.CharField() | models.TextField():
-            return str
+            return None if ON_POSTGRESQL else str
         case models.UUIDField():
             return None if ON_POSTGRESQL else id_parameter
         case models.DateTimeField():

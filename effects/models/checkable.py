@@ -25,7 +25,7 @@ class Checkable(Tracked):
     probe_params = DataColumn[dict[str, str]](default=dict)
     # The last answer of any sort, and the failures that led up to it.
     tried_at = models.DateTimeField(null=True)
-    failures = models.PositiveIntegerField(default=0)
+    failures = models.IntegerField(default=0)
     retry_at = models.DateTimeField(null=True)
 
     class Meta:

@@ -33,7 +33,7 @@ class Effect(Checkable):
     repeat_of = models.ForeignKey("self", models.RESTRICT, null=True, related_name="+")
     # The run that sent it last, and the place of that send in the run's history.
     run_id = models.UUIDField()
-    seq = models.PositiveBigIntegerField()
+    seq = models.BigIntegerField()
     created_at = models.DateTimeField()
 
     match = PayloadColumn[Payload | None](null=True)
@@ -48,21 +48,21 @@ class Effect(Checkable):
     state = models.CharField(max_length=12, choices=EffectState)
     in_flight = models.BooleanField(default=False)
     owed = models.BooleanField(default=False)
-    attempt_count = models.PositiveIntegerField(default=0)
+    attempt_count = models.IntegerField(default=0)
     # Attempt numbers that were passed over, because a restore may have forgotten who holds them.
-    attempts_skipped = models.PositiveIntegerField(default=0)
-    refusals = models.PositiveIntegerField(default=0)
+    attempts_skipped = models.IntegerField(default=0)
+    refusals = models.IntegerField(default=0)
     result = PayloadColumn[Payload | None](null=True)
     result_missing = models.BooleanField(default=False)
     error = TextColumn[str](default="")
     applied_at = models.DateTimeField(null=True)
 
     idempotency_key = models.UUIDField(db_index=True)
-    key_number = models.PositiveIntegerField(default=0)
+    key_number = models.IntegerField(default=0)
     key_first_sent_at = models.DateTimeField(null=True)
     # The provider may replay an error under this key, so the next new send takes another.
     key_spent = models.BooleanField(default=False)
-    resends_left = models.PositiveIntegerField(default=0)
+    resends_left = models.IntegerField(default=0)
 
     unknown_at = models.DateTimeField(null=True)
     settles_at = models.DateTimeField(null=True)
@@ -119,9 +119,9 @@ class Effect(Checkable):
 class Attempt(Tracked):
     pk = models.CompositePrimaryKey("effect", "number")
     effect = models.ForeignKey(Effect, models.CASCADE, related_name="attempts", db_index=False)
-    number = models.PositiveIntegerField()
+    number = models.IntegerField()
     run_id = models.UUIDField()
-    epoch = models.PositiveIntegerField()
+    epoch = models.IntegerField()
     idempotency_key = models.UUIDField(db_index=True)
     match_digest = models.CharField(max_length=32, blank=True)
     sent_at = models.DateTimeField()
@@ -131,8 +131,8 @@ class Attempt(Tracked):
     error = TextColumn[str](default="")
     ended_at = models.DateTimeField(null=True)
     # Where a refusal fell in the run's history, and the last epoch whose code has met it.
-    refused_seq = models.PositiveBigIntegerField(null=True)
-    refusal_epoch = models.PositiveIntegerField(null=True)
+    refused_seq = models.BigIntegerField(null=True)
+    refusal_epoch = models.IntegerField(null=True)
 
     class Meta:
         constraints = [

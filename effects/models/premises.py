@@ -1,6 +1,7 @@
 from django.db import models
 
 from core.columns import DataColumn, PayloadColumn, TextColumn
+from core.light import Light
 from core.models import Project
 from core.payloads import Payload
 from effects.models.checkable import Checkable
@@ -43,13 +44,13 @@ class Premise(Checkable):
         constraints = [models.UniqueConstraint(fields=["run_id", "identity"], name="premise_once")]
 
 
-class Change(models.Model):
+class Change(Light):
     """Somebody changed a resource: a run through an effect, or anyone through the API."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
     resource = TextColumn[str]()
     resource_digest = models.CharField(max_length=32)
-    number = models.PositiveBigIntegerField()
+    number = models.BigIntegerField()
     effect = models.ForeignKey(Effect, models.CASCADE, null=True, related_name="+")
     actor = models.CharField(max_length=200, blank=True)
     note = TextColumn[str](default="")

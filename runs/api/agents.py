@@ -72,14 +72,13 @@ class Heartbeat(CaseAction):
 
 
 class Checkpoints(CaseAction):
-    """Store the agent's state, given whole or as a patch to the last checkpoint."""
+    """Store the agent's state, given whole or by what it adds to the last checkpoint."""
 
     takes, gives = inputs.CheckpointInput, outputs.SeqSerializer
 
     @staticmethod
     def work(case: Case, agent: Agent, data: dict[str, Any]) -> Any:
-        state = data["state"] if "state" in data else data["patch"]
-        return records.save_checkpoint(case, state, data.get("position"))
+        return records.save_checkpoint(case, **data)
 
 
 class Steps(CaseAction):

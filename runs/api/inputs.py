@@ -13,6 +13,7 @@ from core.api.pages import PageQuery
 from effects.checks import CheckSpec
 from effects.words import CheckBy, EffectState, OnChange, Scope
 from runs.api.patches import PatchInput
+from runs.patches import Sequel
 from runs.words import Code, Status
 
 LABELS = 50
@@ -23,8 +24,8 @@ SETTLED = [EffectState.APPLIED.value, EffectState.NOT_APPLIED.value]
 OUTCOMES = [*SETTLED, EffectState.UNKNOWN.value]
 
 
-def _names(child: Text, limit: int = NAMES) -> serializers.ListField:
-    return serializers.ListField(child=child, required=False, max_length=limit)
+def _names(child: Text, limit: int = NAMES, **options: Any) -> serializers.ListField:
+    return serializers.ListField(child=child, required=False, max_length=limit, **options)
 
 
 def _error() -> Text:
@@ -128,12 +129,26 @@ class EpochInput(Strict):
 
 class CheckpointInput(EpochInput):
     state = Json(required=False)
+    base = Count(required=False, help_text="The `seq` of the last checkpoint, which `state` must follow.")
+    append = _names(
+        Text(KEY_CHARS), help_text="The lists in `state` that hold only what follows the base's items."
+    )
     patch = PatchInput(required=False)
     position = Json(required=False)
 
     def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
         if ("state" in attrs) == ("patch" in attrs):
             raise ValidationError({"state": ["Give either `state` or `patch`."]})
+        if "append" in attrs and "base" not in attrs:
+            raise ValidationError({"base": ["Name the checkpoint whose lists `append` adds to."]})
+        if "base" in attrs and "patch" in attrs:
+            raise ValidationError({"base": ["It goes with `state`. A patch has its base inside."]})
+        if "patch" in attrs:
+            attrs["state"] = attrs.pop("patch")
+        elif "base" in attrs:
+            attrs["state"] = Sequel(
+                state=attrs["state"], base=attrs.pop("base"), append=attrs.pop("append", ())
+            )
         return attrs
 
 

@@ -72,7 +72,7 @@ class Value(forms.CharField):
         except Invalid:
             body = None
         if body is not None and len(body) == 1:
-            return body.exact["value"]
+            return body.exact("value")
         if text.startswith(("{", "[")):
             raise forms.ValidationError("It starts like JSON, but is not valid JSON.")
         return Payload.of(text)

@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from core.api import replies
-from core.models import Reply, Token
+from core.models import Agent, Reply, Token
 from core.sql import writes
 from core.sql.running import ON_POSTGRESQL, count_rows, mark, parameter
 from core.sql.writes import Batch, Detour, Shape
 from core.transactions import lock_number, write_transaction
-from effects.models import Attempt, Effect
+from effects.models import Attempt, Change, Effect
 from runs.models import Checkpoint, Event, Run, Step
 
-# What `Remembered` can follow.
-_WRITABLE = {Run, Event, Step, Checkpoint, Effect, Attempt, Reply}
+_WRITABLE = {Run, Step, Checkpoint, Effect, Attempt, Change, Reply}
 _STILL_SO = """stamp = {} AND status = 'running' AND EXISTS (
     SELECT 1 FROM core_token token JOIN core_agent agent ON agent.id = token.agent_id
     WHERE token.digest = {} AND agent.id = runs_run.agent_id AND agent.profile_version = {}
@@ -28,51 +27,60 @@ class Outdated(Detour):
     """The run or the token is no longer as it was read."""
 
 
-def commit(batch: Batch, *, stamp: int, token: Token, now: datetime, reply: Reply | None) -> None:
+def commit(
+    batch: Batch, *, stamp: int, token: Token, agent: Agent, now: datetime, reply: Reply | None
+) -> None:
     """Nothing is written if it raises Detour."""
-    [of_run] = [write for write in batch if write.shape.model is Run]
-    others = [write for write in batch if write is not of_run]
-    if len({id(write.row) for write in others}) < len(others):
-        # One statement cannot write a row twice.
-        raise Detour
-    assert token.agent is not None
-    values: list[Any] = [stamp, token.digest, token.agent.profile_version, parameter(now)]
-    shapes = (of_run.shape, *(write.shape for write in others))
+    values: list[Any] = [stamp, token.digest, agent.profile_version, parameter(now)]
+    shapes, _, own_values = zip(*batch, strict=True)
     if not ON_POSTGRESQL:
+        place = _place_of_run(shapes)
         with write_transaction():
-            if not count_rows(_first_of_several(shapes), values + of_run.values):
+            if not count_rows(batch.database, _first_of_several(shapes[place]), values + own_values[place]):
                 raise Outdated
-            for write in others:
+            for write in (*batch[:place], *batch[place + 1 :]):
                 writes.carry_out(write)
         return
     if reply:
         values.append(lock_number(replies.lock_of(reply)))
-    for write in (of_run, *others):
-        values += write.values
-    if not count_rows(_one_statement(shapes, bool(reply)), values):
+    values += chain(map(lock_number, batch.locks), *own_values)
+    if not count_rows(batch.database, _one_statement(shapes, bool(reply), len(batch.locks)), values):
         raise Outdated
 
 
 @lru_cache(256)
-def _one_statement(shapes: tuple[Shape, ...], keeps_reply: bool) -> str:
-    numbers = count(1)
-    condition = _still_so(shapes, numbers)
-    if keeps_reply:
-        # A copy of this request may be on the ordinary path, and have found no reply yet.
-        condition += f" AND pg_try_advisory_xact_lock({mark(next(numbers))}::bigint)"
-    parts = [f"run AS ({writes.spell(shapes[0], numbers, condition)} RETURNING 1)"]
-    for place, shape in enumerate(shapes[1:]):
-        parts.append(f"write_{place} AS ({writes.spell(shape, numbers, 'EXISTS (SELECT FROM run)')})")
-    return f"WITH {', '.join(parts)} SELECT 1 FROM run"
+def _place_of_run(shapes: tuple[Shape, ...]) -> int:
+    """Raise Detour unless the writes are of the kinds that `Remembered` can follow."""
+    models = [shape.model for shape in shapes if shape.model is not Event]
+    # One row of each, since one statement could not write a row twice either.
+    if not _WRITABLE.issuperset(models) or len(set(models)) < len(models):
+        raise Detour
+    return [shape.model for shape in shapes].index(Run)
 
 
 @lru_cache(256)
-def _first_of_several(shapes: tuple[Shape, ...]) -> str:
+def _one_statement(shapes: tuple[Shape, ...], keeps_reply: bool, locks: int) -> str:
+    numbers, of_run = count(1), _place_of_run(shapes)
+    condition = _still_so(numbers)
+    if keeps_reply:
+        # A copy of this request may be on the ordinary path, and have found no reply yet.
+        condition += f" AND pg_try_advisory_xact_lock({mark(next(numbers))}::bigint)"
+    # RETURNING takes these once the run is locked, which is the order on the ordinary path too.
+    locking = "".join(f", pg_advisory_xact_lock({mark(next(numbers))}::bigint)" for _ in range(locks))
+    spelled = [
+        writes.spell(shape, numbers, condition if place == of_run else "EXISTS (SELECT FROM run)")
+        for place, shape in enumerate(shapes)
+    ]
+    parts = [f"run AS ({spelled.pop(of_run)} RETURNING 1{locking})"]
+    parts += [f"write_{place} AS ({sql})" for place, sql in enumerate(spelled)]
+    return f"WITH {', '.join(parts)} SELECT FROM run"
+
+
+@lru_cache(256)
+def _first_of_several(shape: Shape) -> str:
     numbers = count(1)
-    return writes.spell(shapes[0], numbers, _still_so(shapes, numbers))
+    return writes.spell(shape, numbers, _still_so(numbers))
 
 
-def _still_so(shapes: tuple[Shape, ...], numbers: Iterator[int]) -> str:
-    if any(shape.model not in _WRITABLE for shape in shapes):
-        raise Detour
+def _still_so(numbers: Iterator[int]) -> str:
     return _STILL_SO.format(*(mark(next(numbers)) for _ in range(4)))

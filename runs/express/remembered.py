@@ -1,13 +1,12 @@
 """What this process knows of a live run, for as long as the run's stamp stays the same."""
 
-import threading
 from collections.abc import Iterable
 from functools import cached_property
 from uuid import UUID
 
-from cachetools import LRUCache
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 
+from core.shelf import Shelf
 from core.sql.queries import Query
 from core.sql.writes import Batch, Detour, Shape
 from effects.models import Attempt, Check, Effect, Premise
@@ -28,6 +27,7 @@ class Remembered(Rows):
         # Those that this process started, until they are settled.
         self._sent: dict[UUID, tuple[Effect, list[Attempt]]] = {}
         self._guessed: Shape | None = None
+        self._position_bytes = 0
 
     def step(self, key_digest: str) -> None:
         """If there is one after all, its unique key stops the commit."""
@@ -69,27 +69,29 @@ class Remembered(Rows):
             raise Detour
         return []
 
-    def follow(self, written: Iterable[Model]) -> None:
-        for row in written:
-            match row:
-                case Checkpoint():
-                    row.fresh, self._checkpoint = b"", row
-                case Effect() if not row.is_open:
-                    self._sent.pop(row.id, None)
-                    self._effects = self.open_effects()
-                case Attempt() if row.ended_at is None:
-                    self._sent[row.effect_id] = row.effect, [row]
-                    self._effects.append(row.effect)
-                    _keep_sender(row.effect_id, self.run.id)
+    def follow(self, batch: Batch) -> None:
+        written = {shape.model: row for shape, row, _ in batch}
+        if isinstance(checkpoint := written.get(Checkpoint), Checkpoint):
+            checkpoint.fresh, self._checkpoint = b"", checkpoint
+            self._position_bytes = len(checkpoint.position.raw) if checkpoint.position else 0
+        if isinstance(effect := written.get(Effect), Effect):
+            attempt = written.get(Attempt)
+            if not effect.is_open:
+                self._sent.pop(effect.id, None)
+                self._effects = self.open_effects()
+            elif isinstance(attempt, Attempt) and attempt.ended_at is None:
+                self._sent[effect.id] = effect, [attempt]
+                self._effects.append(effect)
+                _senders.put(effect.id, self.run.id)
 
     @property
     def size_bytes(self) -> int:
-        held = [self.__dict__.get(name, ()) for name in ("_effects", "_premises", "_findings")]
-        payloads = [part for effect, _ in self._sent.values() for part in (effect.request, effect.match)]
-        if checkpoint := self.__dict__.get("_checkpoint"):
-            payloads.append(checkpoint.__dict__.get("position"))
-        rows = 2 + sum(map(len, held))
-        return rows * _BYTES_PER_ROW + len(self.run.error) + sum(len(part.raw) for part in payloads if part)
+        held = self.__dict__.get
+        rows = 2 + len(held("_effects", ())) + len(held("_premises", ())) + len(held("_findings", ()))
+        size = rows * _BYTES_PER_ROW + len(self.run.error) + self._position_bytes
+        for effect, _ in self._sent.values():
+            size += sum(len(part.raw) for part in (effect.request, effect.match) if part)
+        return size
 
     @cached_property
     def _checkpoint(self) -> Checkpoint | None:
@@ -112,16 +114,14 @@ class Remembered(Rows):
         return bool(super().open_checks())
 
 
-_lock = threading.Lock()
-_runs: LRUCache[UUID, Remembered] = LRUCache(MEMORY_BYTES, getsizeof=lambda known: known.size_bytes)
-_senders: LRUCache[UUID, UUID] = LRUCache(MEMORY_BYTES // _BYTES_PER_ROW)
+_runs: Shelf[Remembered] = Shelf(MEMORY_BYTES)
+# The run of each effect that is in flight.
+_senders: Shelf[UUID] = Shelf(MEMORY_BYTES // _BYTES_PER_ROW)
 
 
 def take(run_id: UUID) -> Remembered:
     """It is the caller's alone, and is forgotten unless it is given back."""
-    with _lock:
-        known = _runs.pop(run_id, None)
-    if known:
+    if known := _runs.take(run_id):
         return known
     run = _live.first(run_id)
     # Project-wide effects change under other runs' stamps.
@@ -131,25 +131,13 @@ def take(run_id: UUID) -> Remembered:
 
 
 def give_back(known: Remembered) -> None:
-    with _lock:
-        try:
-            _runs[known.run.id] = known
-        except ValueError:
-            # Larger than the whole cache.
-            return
+    _runs.put(known.run.id, known, known.size_bytes)
 
 
 def sender_of(effect_id: UUID) -> UUID:
-    with _lock:
-        run_id = _senders.pop(effect_id, None)
-    if run_id is None:
-        raise Detour
-    return run_id
-
-
-def _keep_sender(effect_id: UUID, run_id: UUID) -> None:
-    with _lock:
-        _senders[effect_id] = run_id
+    if run_id := _senders.take(effect_id):
+        return run_id
+    raise Detour
 
 
 @Query

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 from uuid import UUID
@@ -10,7 +11,6 @@ from wsgiref.types import WSGIEnvironment
 
 from django.conf import settings
 from django.db import Error, IntegrityError, connection
-from django.utils import timezone
 from rest_framework.exceptions import APIException
 
 from core.api import replies
@@ -74,17 +74,16 @@ def answer(environ: WSGIEnvironment, read_body: Callable[[], bytes]) -> Payload 
 
 
 def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: UUID) -> Payload:
-    token = _token(environ.get("HTTP_AUTHORIZATION", ""), time.monotonic() // _GUESS_SECONDS)
-    agent = token.agent
+    token, agent = _caller(environ.get("HTTP_AUTHORIZATION", ""), time.monotonic() // _GUESS_SECONDS)
     if agent is None:
         raise Detour
     data = shared(view.takes).read(parse_body(body))
     key = environ.get("HTTP_IDEMPOTENCY_KEY")
     reply = replies.draft(token, key, environ["PATH_INFO"], body) if key else None
-    with writes.batched() as batch:
+    with writes.Batch() as batch:
         known = remembered.take(remembered.sender_of(id) if view is agents.Outcome else id)
         run, stamp = known.run, known.run.stamp
-        case = Case(run, timezone.now())
+        case = Case(run, datetime.now(UTC))
         case.rows = known
         if not run.is_visible_to(agent):
             raise Detour
@@ -96,9 +95,11 @@ def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: UUID) -> Payl
         if reply:
             reply.body, reply.run_id = shown, run.id
             writes.insert(reply)
-    commits.commit(batch, stamp=stamp, token=token, now=case.now, reply=reply)
-    known.follow(write.row for write in batch)
+    commits.commit(batch, stamp=stamp, token=token, agent=agent, now=case.now, reply=reply)
+    known.follow(batch)
     remembered.give_back(known)
+    for work in batch.afterwards:
+        work()
     return shown
 
 
@@ -112,6 +113,7 @@ def _work(view: View, case: Case, agent: Agent, id: UUID, data: dict[str, Any]) 
 
 
 @lru_cache(1024)
-def _token(header: str, period: float) -> Token:
+def _caller(header: str, period: float) -> tuple[Token, Agent | None]:
     """Only a guess at who is calling: the commit checks the token again."""
-    return token_in(header)
+    token = token_in(header)
+    return token, token.agent

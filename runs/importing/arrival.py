@@ -9,7 +9,7 @@ from core.limits import memory
 from core.models import Agent, Membership
 from core.text import fingerprint, printable
 from core.transactions import lock_name, write_transaction
-from runs import checkpoints, findings
+from runs import findings, records
 from runs.assessment import current, reassess
 from runs.case import open_case
 from runs.gate import Cause
@@ -54,7 +54,7 @@ def import_file(agent: Agent, upload: Upload, by: Membership | None = None) -> R
         with open_case(find_or_create(agent, Start(key=key, title=title))) as case:
             case.run.import_digest = digest
             case.record(Kind.IMPORTED, actor=by.operator.name if by else "")
-            checkpoints.store(case, contents.state)
+            records.save_checkpoint(case, contents.state)
             calls.record(case, unanswered)
             findings.add(case, Cause(Code.UNVERIFIED, _UNVERIFIED))
             reassess(case)

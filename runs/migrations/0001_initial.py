@@ -49,14 +49,14 @@ class Migration(migrations.Migration):
                         max_length=12,
                     ),
                 ),
-                ("epoch", models.PositiveIntegerField(default=0)),
+                ("epoch", models.IntegerField(default=0)),
                 ("holder", models.CharField(blank=True, max_length=200)),
                 ("heartbeat_at", models.DateTimeField(null=True)),
                 ("lease_expires_at", models.DateTimeField(null=True)),
-                ("seq", models.PositiveBigIntegerField(default=0)),
-                ("moved_seq", models.PositiveBigIntegerField(default=0)),
+                ("seq", models.BigIntegerField(default=0)),
+                ("moved_seq", models.BigIntegerField(default=0)),
                 ("checkpoint_digest", models.CharField(blank=True, max_length=32)),
-                ("barren_claims", models.PositiveIntegerField(default=0)),
+                ("barren_claims", models.IntegerField(default=0)),
                 ("needs_recheck", models.BooleanField(default=False)),
                 ("has_shares", models.BooleanField(default=False)),
                 ("import_digest", models.CharField(blank=True, max_length=32)),
@@ -64,7 +64,7 @@ class Migration(migrations.Migration):
                 ("fresh_for", core.columns.DataColumn(default=list)),
                 ("stamp", models.BigIntegerField(default=0)),
                 ("facts_digest", models.CharField(blank=True, max_length=32)),
-                ("revision", models.PositiveBigIntegerField(default=0)),
+                ("revision", models.BigIntegerField(default=0)),
                 ("created_at", models.DateTimeField()),
                 ("progress_at", models.DateTimeField()),
                 ("waiting_since_at", models.DateTimeField()),
@@ -240,7 +240,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("seq", models.PositiveBigIntegerField()),
+                ("seq", models.BigIntegerField()),
                 (
                     "kind",
                     models.CharField(
@@ -290,7 +290,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("at", models.DateTimeField()),
-                ("epoch", models.PositiveIntegerField()),
+                ("epoch", models.IntegerField()),
                 ("actor", models.CharField(blank=True, max_length=200)),
                 ("data", core.columns.DataColumn(default=dict)),
                 ("payload", core.columns.PayloadColumn(null=True)),
@@ -356,14 +356,14 @@ class Migration(migrations.Migration):
                         "run", "seq", blank=True, editable=False, primary_key=True, serialize=False
                     ),
                 ),
-                ("seq", models.PositiveBigIntegerField()),
+                ("seq", models.BigIntegerField()),
                 ("pieces", core.columns.DataColumn(default=list)),
                 ("fresh", models.BinaryField(default=b"")),
-                ("depth", models.PositiveSmallIntegerField(default=0)),
+                ("depth", models.SmallIntegerField(default=0)),
                 ("position", core.columns.PayloadColumn(null=True)),
                 ("digest", models.CharField(max_length=32)),
                 ("created_at", models.DateTimeField()),
-                ("aside_seq", models.PositiveBigIntegerField(null=True)),
+                ("aside_seq", models.BigIntegerField(null=True)),
                 (
                     "run",
                     models.ForeignKey(
@@ -384,11 +384,11 @@ class Migration(migrations.Migration):
                         "run", "seq", blank=True, editable=False, primary_key=True, serialize=False
                     ),
                 ),
-                ("seq", models.PositiveBigIntegerField()),
+                ("seq", models.BigIntegerField()),
                 ("key", core.columns.TextColumn()),
                 ("key_digest", models.CharField(max_length=32)),
                 ("result", core.columns.PayloadColumn(null=True)),
-                ("aside_seq", models.PositiveBigIntegerField(null=True)),
+                ("aside_seq", models.BigIntegerField(null=True)),
                 (
                     "run",
                     models.ForeignKey(

@@ -20,10 +20,10 @@ class Event(Light):
     """One line of a run's history. Only `payload` may hold an agent's data, so that it can be erased."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False)
-    seq = models.PositiveBigIntegerField()
+    seq = models.BigIntegerField()
     kind = models.CharField(max_length=30, choices=Kind)
     at = models.DateTimeField()
-    epoch = models.PositiveIntegerField()
+    epoch = models.IntegerField()
     # The operator's name; empty for the agent and for Safepoint itself.
     actor = models.CharField(max_length=200, blank=True)
     data = DataColumn[dict[str, Any]](default=dict)
@@ -46,17 +46,17 @@ class Checkpoint(Light):
 
     pk = models.CompositePrimaryKey("run", "seq")
     run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", db_index=False)
-    seq = models.PositiveBigIntegerField()
+    seq = models.BigIntegerField()
     pieces = DataColumn[list[Sequence[int]]](default=list)
     # The bytes that no earlier checkpoint had, compressed.
     fresh = models.BinaryField(default=b"")
     # How many rows back the last snapshot is, whose pieces stand alone.
-    depth = models.PositiveSmallIntegerField(default=0)
+    depth = models.SmallIntegerField(default=0)
     position = PayloadColumn[Payload | None](null=True)
     digest = models.CharField(max_length=32)
     created_at = models.DateTimeField()
     # The event at which a replan set it aside.
-    aside_seq = models.PositiveBigIntegerField(null=True)
+    aside_seq = models.BigIntegerField(null=True)
 
     class Meta:
         indexes = [models.Index("run", Left("digest", INDEXED_DIGEST_CHARS), name="checkpoint_seen")]
@@ -65,11 +65,11 @@ class Checkpoint(Light):
 class Step(Light):
     pk = models.CompositePrimaryKey("run", "seq")
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
-    seq = models.PositiveBigIntegerField()
+    seq = models.BigIntegerField()
     key = TextColumn[str]()
     key_digest = models.CharField(max_length=32)
     result = PayloadColumn[Payload | None](null=True)
-    aside_seq = models.PositiveBigIntegerField(null=True)
+    aside_seq = models.BigIntegerField(null=True)
 
     class Meta:
         constraints = [

@@ -62,16 +62,16 @@ class Run(Tracked):
     profile_versions = DataColumn[list[int]](default=list)
 
     status = models.CharField(max_length=12, choices=Status)
-    epoch = models.PositiveIntegerField(default=0)
+    epoch = models.IntegerField(default=0)
     holder = models.CharField(max_length=200, blank=True)
     heartbeat_at = models.DateTimeField(null=True)
     lease_expires_at = models.DateTimeField(null=True)
 
     # The last event, and the last one at which the code itself went forward.
-    seq = models.PositiveBigIntegerField(default=0)
-    moved_seq = models.PositiveBigIntegerField(default=0)
+    seq = models.BigIntegerField(default=0)
+    moved_seq = models.BigIntegerField(default=0)
     checkpoint_digest = models.CharField(max_length=32, blank=True)
-    barren_claims = models.PositiveIntegerField(default=0)
+    barren_claims = models.IntegerField(default=0)
     # A person approved something, so the next claim must see that the world has not moved again.
     needs_recheck = models.BooleanField(default=False)
     has_shares = models.BooleanField(default=False)
@@ -86,7 +86,7 @@ class Run(Tracked):
     stamp = models.BigIntegerField(default=0)
     facts_digest = models.CharField(max_length=32, blank=True)
     # Counts sends, outcomes and decisions, each of which makes what an operator saw out of date.
-    revision = models.PositiveBigIntegerField(default=0)
+    revision = models.BigIntegerField(default=0)
 
     created_at = models.DateTimeField()
     progress_at = models.DateTimeField()

@@ -10,7 +10,7 @@ import safepoint
 from safepoint import _spelling
 from safepoint._api import json_bytes
 from safepoint._encoding import encode
-from safepoint._spelling import Speller
+from safepoint._spelling import spell
 
 
 @dataclasses.dataclass
@@ -36,7 +36,11 @@ ALIKE = [
 
 
 def whole(state):
-    return encode(state), json_bytes(encode(state))
+    return encode(state), json_bytes(encode(state)), len(json_bytes(encode(state)))
+
+
+def told(spelling):
+    return spelling.encoded, spelling.text(), spelling.size
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -44,37 +48,59 @@ def whole(state):
     st.lists(st.tuples(st.sampled_from([0, 1, 31, 32, 69]), st.sampled_from([*ALIKE, "é\ud800"])), max_size=8)
 )
 def test_edits_in_place_are_never_missed(edits):
-    speller, turns = Speller(), [{"said": 1} for _ in range(70)]
+    last, turns = None, [{"said": 1} for _ in range(70)]
     state = {"turn": 0, "turns": turns, "notes": {"a": (1,)}}
     for place, value in [(0, 1), *edits]:
         turns[place]["said"] = value
         turns.append({"said": value})
-        assert speller.spell(state) == whole(state)
+        assert told(last := spell(state, last)) == whole(state)
 
 
 @pytest.mark.parametrize("place", range(len(ALIKE) - 1))
 def test_values_that_python_takes_for_equal_are_told_apart(place):
-    speller, turns = Speller(), [0] * 40
+    last, turns = None, [0] * 40
     for turns[3] in ALIKE[place : place + 2]:
-        assert speller.spell(turns)[1] == whole(turns)[1]
+        assert (last := spell(turns, last)).text() == whole(turns)[1]
 
 
 def test_the_old_turns_are_not_encoded_again(monkeypatch):
-    speller, turns, encoded = Speller(), ["said"] * 330, []
-    speller.spell({"turns": turns})
+    turns, encoded = ["said"] * 330, []
+    last = spell({"turns": turns})
     monkeypatch.setattr(_spelling, "encode", lambda value: encoded.append(value) or encode(value))
 
-    speller.spell({"turns": [*turns, "new"]})
+    spell({"turns": [*turns, "new"]}, last)
 
-    assert encoded == [{"turns": None}, [[*turns[320:], "new"]]]
+    assert encoded == [[["new"]], {"turns": None}]
 
 
 def test_a_fault_is_named_by_its_place_in_the_whole_state():
-    speller, turns = Speller(), [[] for _ in range(40)]
-    speller.spell({"turns": turns})
+    turns = [[] for _ in range(40)]
+    last = spell({"turns": turns})
     turns[35] += turns, turns
 
     with pytest.raises(
         safepoint.EncodeError, match=r"checkpoint at \['turns'\]\[35\]\[0\]: it contains itself"
     ):
-        speller.spell({"turns": turns})
+        spell({"turns": turns}, last)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "added"),
+    [
+        ([1], [1], b""),
+        ([1], [1, 2, 3], b"2,3"),
+        ([0] * 32, [0] * 32 + [1], b"1"),
+        ([0] * 31, [0] * 31 + [1] * 40, b",".join([b"1"] * 40)),
+        ([Note(1)], [Note(1), 2], b"2"),
+        ([1], [12], None),
+        ([1], [True, 2], None),
+        (["a"], ["a,b"], None),
+        ([1, 2], [1], None),
+        ([0] * 33, [0] * 32, None),
+        ([0] * 40, [1] + [0] * 40, None),
+    ],
+)
+def test_only_a_list_that_still_begins_with_all_its_items_was_added_to(before, after, added):
+    last = spell({"n": 1, "turns": before})
+
+    assert spell({"n": 2, "turns": after}, last).added_since(last).get("turns") == added

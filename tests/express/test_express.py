@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from django.db import OperationalError, connection, transaction
@@ -11,7 +12,8 @@ from django.utils import timezone
 from core.models import Reply, Token
 from core.payloads import Payload
 from core.sql import writes
-from effects.models import Effect
+from effects import ledger
+from effects.models import Attempt, Change, Effect
 from runs import prompting, reconciling
 from runs.express import commits, remembered, requests
 from runs.models import Run, Step
@@ -45,6 +47,7 @@ def _keep_guessing(monkeypatch):
 def test_each_ordinary_write_is_one_statement_on_postgresql(run):
     with CaptureQueriesContext(connection) as queries:
         answers = [run.post("heartbeat"), step(run), run.post("checkpoints", state=[1])]
+        answers.append(run.post("checkpoints", state=[2], base=answers[-1]["seq"], append=[""]))
         order = run.agent.post(f"/runs/{run.id}/effects", {"epoch": 1, "name": "a", "key": "b"}, once="k")
         answers += order, run.report(order, "applied", result="r")
 
@@ -203,3 +206,48 @@ def test_compiled_sql_joins_the_transaction_under_an_event_loop_too(run, monkeyp
     asyncio.run(write_and_roll_back())
 
     assert not Reply.objects.filter(key="k").exists()
+
+
+def test_an_effect_on_a_resource_stays_on_it_and_stops_the_other_readers(agent):
+    run, other = agent.start(), agent.start("other")
+    for reader in (run, other):
+        reader.read(1, resource="order:1")
+
+    order = run.intend(resource="order:1")
+
+    assert is_express(order)
+    assert Run.objects.get(id=other.id).due_at <= timezone.now()
+    assert is_express(run.report(order, "applied"))
+    assert is_express(run.intend("again", resource="order:1"))
+    assert list(Change.objects.order_by("number").values_list("number", flat=True)) == [1, 2, 3]
+    assert (other.intend().code, other.codes) == ("run_held", ["premise_changed"])
+
+
+@pytest.mark.parametrize(("module", "name"), [(ledger, "start_attempt"), (commits, "commit")])
+def test_a_change_that_commits_after_the_gate_has_looked_stops_the_effect(agent, monkeypatch, module, name):
+    go_on = getattr(module, name)
+
+    def after_a_change(*arguments, **options):
+        monkeypatch.setattr(module, name, go_on)
+        at_once(lambda: agent.post("/changes", {"resource": "order:1"}).ok)
+        return go_on(*arguments, **options)
+
+    run = agent.start()
+    run.read(1, resource="order:1")
+    monkeypatch.setattr(module, name, after_a_change)
+
+    assert (run.intend(resource="order:1").code, run.codes) == ("run_held", ["premise_changed"])
+    assert not Attempt.objects.exists()
+
+
+def test_of_runs_that_act_on_one_resource_at_once_one_may_send(agent):
+    for order in range(3):
+        runs = [agent.start(f"{order}-{number}") for number in range(4)]
+        for run in runs:
+            run.read(1, resource=f"order:{order}")
+
+        answers = at_once(*[partial(run.intend, resource=f"order:{order}") for run in runs])
+
+        assert sorted(answer.get("action") or answer.code for answer in answers) == ["run_held"] * 3 + [
+            "send"
+        ]

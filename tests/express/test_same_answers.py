@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 import pytest
 from django.utils import timezone
 
-from effects.models import Attempt, Effect
+from effects.models import Attempt, Change, Effect
 from effects.models.ledger import OPEN
 from runs.express import requests
 from runs.models import Checkpoint, Event, Run, Step
 from tests.support.api import BY_AGENT, Agent, Person
 
+ON_ORDER = {"resource": "order:1"}
 # What differs between two runs that lived alike.
 _OWN = {"project_id", "agent_id", "stamp"}
 
@@ -30,6 +31,7 @@ def compare(transactional_db, clock, monkeypatch):
         for model in (Event, Step, Checkpoint, Effect):
             told += _rows(model.objects.filter(run_id=run.id).order_by("seq"))
         told += _rows(Attempt.objects.filter(run_id=run.id).order_by("effect__seq", "number"))
+        told += _rows(Change.objects.filter(project__name=project).order_by("number"))
         assert set(Effect.objects.filter(OPEN)) == {each for each in Effect.objects.all() if each.is_open}
         return [re.sub("[0-9a-f-]{32,36}", "id", line) for line in told]
 
@@ -59,6 +61,19 @@ def test_a_resend_in_the_first_epoch_meets_its_effect(compare, outcome):
     assert compare(life)
 
 
+def test_effects_on_a_resource_meet_the_changes_of_others(compare):
+    def life(run, operator):
+        yield run.read(1, **ON_ORDER)
+        for outcome in ("not_applied", "applied"):
+            yield run.send(key=outcome, outcome=outcome, **ON_ORDER)
+        yield (order := run.intend(**ON_ORDER))
+        operator.post("/changes", ON_ORDER).ok  # noqa: B018
+        yield run.report(order, "applied")
+        yield run.intend("next", **ON_ORDER).code
+
+    assert compare(life) == 5
+
+
 def test_null_is_a_value_where_any_json_may_stand(compare):
     def life(run, operator):
         yield run.post("checkpoints", state=None, position=None, patch=None)
@@ -75,7 +90,9 @@ def test_a_random_life(compare, clock, seed):
         pick, orders = random.Random(seed).choice, []
 
         def intend():
-            means = pick([{}, {}, {"idempotent_seconds": 900}, {"check": BY_AGENT}, {"resend": True}])
+            means = pick(
+                [{}, {}, {"idempotent_seconds": 900}, {"check": BY_AGENT}, {"resend": True}, ON_ORDER]
+            )
             order = run.intend(key=pick("abcdefgh"), request=pick([None, 1, 1]), **means)
             orders.extend([order] if order.get("action") == "send" else [])
             return order

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from core.errors import NotFound
 from core.payloads import Payload
-from runs import checkpoints, pieces
+from runs import checkpoints, pieces, records
 from runs.case import open_case
 from runs.models import Checkpoint
 from runs.models import Run as RunRow
@@ -26,7 +26,7 @@ def noise(seed, length=1000):
 def save_all(run, states):
     """Many at once, since one commit each would be slow."""
     with open_case(run.id) as case:
-        seqs = [checkpoints.store(case, Payload.of(state)).seq for state in states]
+        seqs = [records.save_checkpoint(case, Payload.of(state)).seq for state in states]
     checkpoints._recent.clear()
     return seqs
 

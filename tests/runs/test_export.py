@@ -7,7 +7,7 @@ from django.core.management import call_command
 
 from core.models import Role
 from core.payloads import Payload
-from runs import checkpoints, exports, reconciling
+from runs import checkpoints, exports, reconciling, records
 from runs.case import open_case
 from runs.models import Run as RunRow
 from tests.console.visitor import Visitor
@@ -139,7 +139,7 @@ def test_the_console_rewinds_and_exports(agent, operator):
 def test_any_state_that_can_be_stored_survives_an_export(agent, operator, raw):
     run = agent.start()
     with open_case(run.id) as case:
-        checkpoints.store(case, Payload(raw.encode()))
+        records.save_checkpoint(case, Payload(raw.encode()))
 
     copy = bring(operator, run.get("/export"), key="copy").ok
 
