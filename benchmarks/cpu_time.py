@@ -1,7 +1,8 @@
 """Where the CPU time of one write goes. Linux only."""
 
+import ctypes
 import os
-from pathlib import Path
+import time
 
 import psycopg
 
@@ -12,13 +13,20 @@ from benchmarks.report import table
 
 
 def cpu_ms(pids: list[int]) -> float:
-    threads = (thread for pid in pids for thread in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e6
+    """From each process's own CPU clock, which still counts the threads that have ended."""
+    return sum(time.clock_gettime(_clock_of(pid)) for pid in pids) * 1000
+
+
+def _clock_of(pid: int) -> int:
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, f"Cannot read the CPU time of process {pid}.")
+    return clock.value
 
 
 def backends(url: str) -> list[int]:
     """They are this machine's processes only if PostgreSQL runs on it."""
-    others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usename IS NOT NULL AND pid <> pg_backend_pid()"
     with psycopg.connect(url) as connection:
         return [pid for [pid] in connection.execute(others)]
 

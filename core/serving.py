@@ -69,6 +69,7 @@ def _load_in_worker(as_node: bool) -> WSGIApplication:
     from core import clock, logs, uptime
     from core.limits.admission import limited
     from core.observing import observed
+    from core.sql import warm
 
     logs.capture_strays()
     if as_node:
@@ -77,6 +78,7 @@ def _load_in_worker(as_node: bool) -> WSGIApplication:
         exit_after(clock.wait_for_drift)
     uptime.start_api_pulse()
     connection.close()
+    warm.keep_one()
     return drained(observed(limited(application)))
 
 

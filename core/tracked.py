@@ -39,18 +39,20 @@ class Tracked(Light):
 
     def save_changes(self) -> None:
         now = self.__dict__
-        if not self._state.adding:
-            stored = self._stored
-            # Most columns still hold the very same object, and are passed over without a step in Python.
-            replaced = compress(now, map(is_not, now.values(), map(stored.get, now, repeat(_ABSENT))))
-            columns = _names(type(self)).intersection(replaced)
-            if names := [name for name in columns if now[name] != stored.get(name, _ABSENT)]:
-                writes.update(self, sorted(names))
-        elif self._meta.auto_field:
-            self.save(force_insert=True)
-        else:
-            writes.insert(self)
-        self._stored = {**now, "_stored": None}
+        if self._state.adding:
+            if self._meta.auto_field:
+                self.save(force_insert=True)
+            else:
+                writes.insert(self)
+            self._stored = {**now, "_stored": None}
+            return
+        stored, columns = self._stored, _names(type(self))
+        # Most columns still hold the very same object, and are passed over without a step in Python.
+        replaced = compress(now, map(is_not, now.values(), map(stored.get, now, repeat(_ABSENT))))
+        changes = {n: now[n] for n in replaced if n in columns and now[n] != stored.get(n, _ABSENT)}
+        if changes:
+            writes.update(self, sorted(changes))
+            stored.update(changes)
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
+from isal import isal_zlib
 
 from core.errors import NotFound
 from core.limits import memory
@@ -131,7 +132,8 @@ def _describe(
         row.pieces = pieces.flatten([*_chain(last), shared])
         if len({source for source, _, _ in row.pieces}) > CHAIN[0] + state.size // SCATTER_BYTES_PER_ROW:
             row.pieces, fresh = [(row.seq, 0, state.size)], state.text
-    row.fresh = zlib.compress(fresh, 6 if len(fresh) < 2**16 else 1)
+    # The same format as zlib's, about as small, in a third of the time.
+    row.fresh = isal_zlib.compress(fresh, 1)
 
 
 def _chain(row: Checkpoint) -> list[list[pieces.Piece]]:

@@ -24,10 +24,11 @@ _RETRIED_STATUSES = (408, 429, 502, 503, 504)
 _LONGEST_PAUSE_SECONDS = 2.0
 # Not the module's generator: retries must not disturb a sequence that the agent has seeded.
 _jitter = random.SystemRandom()
+_parse = json.JSONDecoder().decode
 _spell = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Request:
     """Built once and sent as often as needed; the idempotency key makes the copies count as one."""
 
@@ -36,7 +37,7 @@ class Request:
     idempotency_key: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     """A success, or a 409: the protocol's way of saying what must happen first."""
 
@@ -146,7 +147,7 @@ def refuses_payload(error: Exception) -> bool:
 
 def _json_object(data: bytes) -> Json | None:
     try:
-        parsed = json.loads(data)
+        parsed = _parse(data.decode())
     except ValueError:
         return None
     return parsed if isinstance(parsed, dict) else None

@@ -42,24 +42,22 @@ class _Finder:
     def next_match(self, at: int) -> tuple[int, int, int]:
         """Where the next shared stretch starts in the new text and in the old, and its length."""
         old, new = self._old, self._new
-        skip = 0
-        while at + skip + _MATCH_BYTES <= len(new) and self._budget > 0:
-            here = at + skip
-            there = self._find(new[here : here + _MATCH_BYTES], anywhere=len(new) - here > _FAR_BYTES)
+        start, budget, here = self._expected, self._budget, at
+        while here + _MATCH_BYTES <= len(new) and budget > 0:
+            sample = new[here : here + _MATCH_BYTES]
+            there = old.find(sample, start)
+            budget -= (len(old) if there < 0 else there) - start + _MATCH_BYTES
+            if there < 0 and len(new) - here > _FAR_BYTES:
+                there = old.find(sample, 0, start + _MATCH_BYTES)
+                budget -= start if there < 0 else there
             if there >= 0:
-                return self._widened(here, there, min(skip, there), min(len(new) - here, len(old) - there))
+                self._budget = budget
+                return self._widened(
+                    here, there, min(here - at, there), min(len(new) - here, len(old) - there)
+                )
             # Growing strides cross a long new stretch quickly, and widening wins back what they jump over.
-            skip += max(16, skip // 2)
+            here += 16 if here - at < 32 else (here - at) // 2
         return len(new), 0, 0
-
-    def _find(self, sample: bytes, *, anywhere: bool) -> int:
-        old, start = self._old, self._expected
-        found = old.find(sample, start)
-        self._budget -= (len(old) if found < 0 else found) - start + _MATCH_BYTES
-        if found < 0 and anywhere:
-            found = old.find(sample, 0, start + _MATCH_BYTES)
-            self._budget -= start if found < 0 else found
-        return found
 
     def _widened(self, here: int, there: int, most_back: int, most_on: int) -> tuple[int, int, int]:
         old, new = self._old, self._new

@@ -5,6 +5,7 @@ import re
 import socket
 import weakref
 from contextlib import suppress
+from functools import lru_cache, partial
 from http.client import HTTPException, HTTPResponse
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
@@ -20,6 +21,8 @@ CONNECT_SECONDS = 5.0
 KEPT_CONNECTIONS = 32
 
 _FAILURES = (urllib3.exceptions.HTTPError, HTTPException, OSError)
+_CUT_OFF, _NONE_IDLE = suppress(BrokenPipeError, ConnectionResetError), suppress(IndexError)
+_quoted = lru_cache(64)(partial(quote, safe="/?&=%+,:"))
 _FIRST_BYTES = 16 * 1024
 _USUAL = re.compile(rb"HTTP/1\.1 200 [^\r\n]*+(?:\r\n[^\r\n]++)+")
 _UNUSUAL = re.compile(rb"\n(?:transfer-encoding:|connection:(?! keep-alive\r))")
@@ -74,15 +77,14 @@ class Direct:
     def exchange(
         self, method: str, path: str, body: bytes | None, key: str | None, seconds: float
     ) -> Response:
-        target = (self._url.path or "") + quote(path, safe="/?&=%+,:")
-        head = f"{method} {target} HTTP/1.1\r\n{self._headers}"
+        head = f"{method} {self._url.path or ''}{_quoted(path)} HTTP/1.1\r\n{self._headers}"
         head += "" if body is None else f"Content-Length: {len(body)}\r\n"
         head += f"Idempotency-Key: {key}\r\n\r\n" if key else "\r\n"
         line, is_reusable = self._take(min(CONNECT_SECONDS, seconds)), False
         try:
             line.sock.settimeout(seconds)
             # A server may refuse a request, and say why, before it has read all of it.
-            with suppress(BrokenPipeError, ConnectionResetError):
+            with _CUT_OFF:
                 line.sock.sendall(head.encode() + (body or b""))
             answer, is_reusable = _read(line.sock)
             return answer
@@ -100,7 +102,7 @@ class Direct:
         _close_all(self._idle)
 
     def _take(self, timeout_seconds: float) -> HTTPConnection:
-        with suppress(IndexError):
+        with _NONE_IDLE:
             while not (line := self._idle.pop()).is_connected:
                 line.close()
             return line
@@ -116,7 +118,7 @@ class Direct:
 
 
 def _close_all(idle: list[HTTPConnection]) -> None:
-    with suppress(IndexError):
+    with _NONE_IDLE:
         while True:
             idle.pop().close()
 

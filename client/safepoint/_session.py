@@ -157,7 +157,9 @@ class Session:
             reply = await self.api.send(io, request)
         except Unavailable as unavailable:
             self.halt(unavailable)
-        if reply.conflict and self.seal.key:
+        if not reply.conflict:
+            return reply
+        if self.seal.key:
             self.seal.open_finished(reply.body.get("run"))
         if reason := halt_for(reply):
             self.halt(reason)

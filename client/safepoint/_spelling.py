@@ -35,8 +35,12 @@ class Spelling(NamedTuple):
 
     @property
     def size(self) -> int:
-        items = sum(len(block.text) + 1 for blocks in self.lists.values() for block in blocks)
-        return items - len(self.lists) + sum(len(part) for part in self.parts if isinstance(part, bytes))
+        size = 0
+        for part in self.parts:
+            size += (
+                len(part) if isinstance(part, bytes) else sum(len(b.text) + 1 for b in self.lists[part]) - 1
+            )
+        return size
 
     def text(self, instead: Mapping[str, bytes] = {}) -> bytes:
         """What `json_bytes` gives, but for the lists whose items are given."""

@@ -22,6 +22,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _PLAIN_NAME = re.compile(r'([{,]) ?"(\w+)":[ \t\r\n]*')
 _END = re.compile(r"[ \t\r\n]*}[ \t\r\n]*")
 _EMPTY = re.compile(r"[ \t\r\n]*{" + _END.pattern)
+_NESTED = (dict, list)
 _TOO_DEEP = f"Nested deeper than the limit of {NESTING} levels."
 
 
@@ -103,13 +104,14 @@ def _trimmed(text: str, at: int) -> int:
 
 def _value(name: str, text: str, start: int) -> tuple[Any, int]:
     try:
-        value, end = _DECODER.raw_decode(text, start)
+        value, end = _scan(text, start)
+    except StopIteration as stop:
+        raise json.JSONDecodeError("Expecting value", text, stop.value) from None
     except RecursionError:
         raise Invalid(name, _TOO_DEEP) from None
     except Invalid as constant:
         raise Invalid(name, str(constant)) from None
-    opened = end - start > 2 * NESTING and text.count("[", start, end) + text.count("{", start, end)
-    if opened > NESTING and _depth(value) > NESTING:
+    if end - start > 2 * NESTING and type(value) in _NESTED and _is_too_deep(value):
         raise Invalid(name, _TOO_DEEP)
     return value, end
 
@@ -123,15 +125,21 @@ def _integer(digits: str) -> int | Decimal:
     return int(digits) if len(digits) < 100 else Decimal(digits)
 
 
-_DECODER = json.JSONDecoder(parse_constant=_refuse, parse_int=_integer)
+_scan = json.JSONDecoder(parse_constant=_refuse, parse_int=_integer).scan_once  # type: ignore[attr-defined]
 
 
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
-        depth += 1
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-    return depth
+def _is_too_deep(value: Any) -> bool:
+    level: list[Any] = [value]
+    for _ in range(NESTING):
+        inside = [
+            child
+            for item in level
+            for child in (item.values() if type(item) is dict else item)
+            if type(child) in _NESTED
+        ]
+        if not (level := inside):
+            return False
+    return True
 
 
 class BodyParser(BaseParser):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from psycopg import Connection, OperationalError, abc
-from psycopg.adapt import Transformer
+from psycopg.adapt import PyFormat, Transformer
 from psycopg.errors import error_from_result
 from psycopg.pq import ConnStatus, ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
@@ -28,6 +28,8 @@ class Statements:
     def __init__(self, link: Connection[Any]) -> None:
         self.link = link
         self._wire = link.pgconn
+        # By type alone, psycopg would pick a dumper that is written in Python.
+        link.adapters.register_dumper(None, link.adapters.get_dumper(bytes, PyFormat.BINARY))
         self._kept: dict[str, _Statement] = {}
 
     def rows(self, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
@@ -48,7 +50,8 @@ class Statements:
         if not self.link.autocommit and wire.transaction_status == TransactionStatus.IDLE:
             self._checked(wire.exec_(b"BEGIN"))
         name, adapter, formats = self._kept.get(sql) or self._prepare(sql)
-        return self._checked(wire.exec_prepared(name, adapter.dump_sequence(parameters, ()), formats))
+        values: Any = adapter.dump_sequence(parameters, ())
+        return self._checked(wire.exec_prepared(name, values, formats))
 
     def _prepare(self, sql: str) -> _Statement:
         wire, kept = self._wire, self._kept

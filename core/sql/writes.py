@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from functools import cache, lru_cache, partial
 from operator import itemgetter
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, Self
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 
@@ -41,13 +41,10 @@ class Batch(list[Write]):
         self.afterwards: list[Callable[[], None]] = []
 
     def __enter__(self) -> Self:
-        self.database = connections[DEFAULT_DB_ALIAS]
         self._earlier = _batch.set(self)
-        self.database.execute_wrappers.append(_take_detour)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.database.execute_wrappers.pop()
         _batch.reset(self._earlier)
 
     def require_unwritten(self, model: type[models.Model]) -> None:
@@ -99,8 +96,11 @@ def _submit(row: models.Model, names: tuple[str, ...]) -> None:
         batch.append(Write(shape, row, values))
 
 
-def _take_detour(*_: object) -> NoReturn:
-    raise Detour
+def guard(run_query: Callable[..., Any], *query: Any) -> Any:
+    """Every connection's first execute wrapper."""
+    if open_batch() is not None:
+        raise Detour
+    return run_query(*query)
 
 
 @lru_cache(1024)

@@ -6,9 +6,11 @@ from functools import lru_cache
 from itertools import chain, count
 from typing import Any
 
+from django.db import connection
+
 from core.api import replies
 from core.models import Agent, Reply, Token
-from core.sql import writes
+from core.sql import warm, writes
 from core.sql.running import ON_POSTGRESQL, count_rows, mark, parameter
 from core.sql.writes import Batch, Detour, Shape
 from core.transactions import lock_number, write_transaction
@@ -16,11 +18,13 @@ from effects.models import Attempt, Change, Effect
 from runs.models import Checkpoint, Event, Run, Step
 
 _WRITABLE = {Run, Step, Checkpoint, Effect, Attempt, Change, Reply}
-_STILL_SO = """stamp = {} AND status = 'running' AND EXISTS (
-    SELECT 1 FROM core_token token JOIN core_agent agent ON agent.id = token.agent_id
-    WHERE token.digest = {} AND agent.id = runs_run.agent_id AND agent.profile_version = {}
-    AND token.revoked_at IS NULL AND (token.expires_at IS NULL OR token.expires_at > {})
+# The profile has a say in nothing else.
+_SEND = Shape(Attempt)
+_STILL_SO = """stamp = {} AND status = 'running' AND agent_id = (
+    SELECT agent_id FROM core_token
+    WHERE digest = {} AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > {})
 )"""
+_SAME_PROFILE = " AND (SELECT profile_version FROM core_agent WHERE id = runs_run.agent_id) = {}"
 
 
 class Outdated(Detour):
@@ -31,12 +35,14 @@ def commit(
     batch: Batch, *, stamp: int, token: Token, agent: Agent, now: datetime, reply: Reply | None
 ) -> None:
     """Nothing is written if it raises Detour."""
-    values: list[Any] = [stamp, token.digest, agent.profile_version, parameter(now)]
+    values: list[Any] = [stamp, token.digest, parameter(now)]
     shapes, _, own_values = zip(*batch, strict=True)
+    if _SEND in shapes:
+        values.append(agent.profile_version)
     if not ON_POSTGRESQL:
         place = _place_of_run(shapes)
         with write_transaction():
-            if not count_rows(batch.database, _first_of_several(shapes[place]), values + own_values[place]):
+            if not count_rows(connection, _first_of_several(shapes), values + own_values[place]):
                 raise Outdated
             for write in (*batch[:place], *batch[place + 1 :]):
                 writes.carry_out(write)
@@ -44,7 +50,7 @@ def commit(
     if reply:
         values.append(lock_number(replies.lock_of(reply)))
     values += chain(map(lock_number, batch.locks), *own_values)
-    if not count_rows(batch.database, _one_statement(shapes, bool(reply), len(batch.locks)), values):
+    if not warm.count_rows(_one_statement(shapes, bool(reply), len(batch.locks)), values):
         raise Outdated
 
 
@@ -61,7 +67,7 @@ def _place_of_run(shapes: tuple[Shape, ...]) -> int:
 @lru_cache(256)
 def _one_statement(shapes: tuple[Shape, ...], keeps_reply: bool, locks: int) -> str:
     numbers, of_run = count(1), _place_of_run(shapes)
-    condition = _still_so(numbers)
+    condition = _still_so(shapes, numbers)
     if keeps_reply:
         # A copy of this request may be on the ordinary path, and have found no reply yet.
         condition += f" AND pg_try_advisory_xact_lock({mark(next(numbers))}::bigint)"
@@ -77,10 +83,11 @@ def _one_statement(shapes: tuple[Shape, ...], keeps_reply: bool, locks: int) -> 
 
 
 @lru_cache(256)
-def _first_of_several(shape: Shape) -> str:
+def _first_of_several(shapes: tuple[Shape, ...]) -> str:
     numbers = count(1)
-    return writes.spell(shape, numbers, _still_so(numbers))
+    return writes.spell(shapes[_place_of_run(shapes)], numbers, _still_so(shapes, numbers))
 
 
-def _still_so(numbers: Iterator[int]) -> str:
-    return _STILL_SO.format(*(mark(next(numbers)) for _ in range(4)))
+def _still_so(shapes: tuple[Shape, ...], numbers: Iterator[int]) -> str:
+    condition = _STILL_SO + _SAME_PROFILE if _SEND in shapes else _STILL_SO
+    return condition.format(*(mark(next(numbers)) for _ in range(condition.count("{}"))))

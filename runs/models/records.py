@@ -19,7 +19,7 @@ INDEXED_DIGEST_CHARS = 6
 class Event(Light):
     """One line of a run's history. Only `payload` may hold an agent's data, so that it can be erased."""
 
-    run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events", db_index=False, db_constraint=False)
     seq = models.BigIntegerField()
     kind = models.CharField(max_length=30, choices=Kind)
     at = models.DateTimeField()
@@ -45,7 +45,9 @@ class Checkpoint(Light):
     """Read and written by runs.checkpoints. Later rows rest on earlier ones, so all go together."""
 
     pk = models.CompositePrimaryKey("run", "seq")
-    run = models.ForeignKey(Run, models.CASCADE, related_name="checkpoints", db_index=False)
+    run = models.ForeignKey(
+        Run, models.CASCADE, related_name="checkpoints", db_index=False, db_constraint=False
+    )
     seq = models.BigIntegerField()
     pieces = DataColumn[list[Sequence[int]]](default=list)
     # The bytes that no earlier checkpoint had, compressed.
@@ -64,7 +66,7 @@ class Checkpoint(Light):
 
 class Step(Light):
     pk = models.CompositePrimaryKey("run", "seq")
-    run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="steps", db_index=False, db_constraint=False)
     seq = models.BigIntegerField()
     key = TextColumn[str]()
     key_digest = models.CharField(max_length=32)

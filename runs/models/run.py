@@ -1,4 +1,4 @@
-import secrets
+import os
 import uuid
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def new_stamp() -> int:
     # Not a count, which a restored database would reach again by another way.
-    return secrets.randbits(63)
+    return int.from_bytes(os.urandom(8)) >> 1
 
 
 class RunQuerySet(models.QuerySet["Run"]):
