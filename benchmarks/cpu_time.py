@@ -26,7 +26,8 @@ def _clock_of(pid: int) -> int:
 
 def backends(url: str) -> list[int]:
     """They are this machine's processes only if PostgreSQL runs on it."""
-    others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usename IS NOT NULL AND pid <> pg_backend_pid()"
+    others = """SELECT pid FROM pg_stat_activity
+        WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid()"""
     with psycopg.connect(url) as connection:
         return [pid for [pid] in connection.execute(others)]
 

@@ -37,6 +37,11 @@ class Tracked(Light):
         read = _names(type(self)) if fields is None else fields
         self._stored = self._stored | {name: value for name, value in self.__dict__.items() if name in read}
 
+    def fill_from(self, other: Self) -> None:
+        """Take the columns that were deferred here, and that another reading of the same row has."""
+        for name in _names(type(self)).intersection(other.__dict__).difference(self.__dict__):
+            self.__dict__[name] = self._stored[name] = other.__dict__[name]
+
     def save_changes(self) -> None:
         now = self.__dict__
         if self._state.adding:

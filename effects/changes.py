@@ -71,7 +71,7 @@ def last_number(digest: str) -> int:
 
 def shown_by_reading(digest: str, run_id: UUID, read_at: datetime) -> int:
     """The last change that a reading is sure to show. One made meanwhile, or in doubt, may be missing."""
-    if not digest:
+    if not digest or not last_number(digest):
         return 0
     in_doubt = Q(effect__state__in=[EffectState.STARTED, EffectState.UNKNOWN]) & ~Q(effect__run_id=run_id)
     numbers = Change.objects.filter(resource_digest=digest).aggregate(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -43,6 +44,10 @@ class Intent:
     def matched(self) -> Payload:
         return self.match or self.request
 
+    @cached_property
+    def match_digest(self) -> str:
+        return self.matched.digest()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
@@ -78,7 +83,7 @@ def draft(project_id: UUID, identity: UUID, intent: Intent, now: datetime) -> Ef
 def describe(effect: Effect, intent: Intent, *, run_id: UUID, seq: int) -> None:
     """Take the request's terms. Only while the effect is not applied: otherwise the first request stands."""
     effect.run_id, effect.seq = run_id, seq
-    effect.request, effect.match, effect.match_digest = intent.request, intent.match, intent.matched.digest()
+    effect.request, effect.match, effect.match_digest = intent.request, intent.match, intent.match_digest
     effect.summary, effect.link, effect.undoable = intent.summary, intent.link, intent.undoable
     effect.resource, effect.changes = intent.resource, list(intent.changes)
     effect.idempotent_seconds, effect.settle_seconds = intent.idempotent_seconds, intent.settle_seconds

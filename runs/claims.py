@@ -1,9 +1,13 @@
 """Starting and resuming are one request, and take one path."""
 
 from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from core.errors import Conflict
 from core.models import Agent
+from core.sql.queries import Query
 from core.text import fingerprint, printable
 from core.transactions import write_transaction
 from effects.models import Effect, Premise
@@ -53,13 +57,14 @@ def claim_run(agent: Agent, claim: Claim) -> Grant:
             ask_again(case)
         assessment = reassess(case, Ask.CLAIM)
         _require_clear(case, assessment)
+        run.fill_from(*_payloads(run.id))
         _take(case, claim, restores.next_epoch(run, restore))
         permissions.note_profile(run, agent)
         return Grant(
             run=run,
             checkpoint=checkpoints.at(run),
-            steps=list(run.steps.filter(aside_seq=None).order_by("seq")),
-            premises=list(Premise.objects.filter(run_id=run.id).defer("baseline", "latest").order_by("seq")),
+            steps=_steps(run.id),
+            premises=_premises(run.id),
             resends=passage.resends_of(assessment),
         )
 
@@ -125,3 +130,18 @@ def _take(case: Case, claim: Claim, epoch: int) -> None:
     reassess(case)
     if run.is_finished:
         raise passage.stopped(run)
+
+
+@Query
+def _payloads(run_id: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(id=run_id).only("input", "result")
+
+
+@Query
+def _steps(run_id: UUID) -> QuerySet[Step]:
+    return Step.objects.filter(run=run_id, aside_seq=None).order_by("seq")
+
+
+@Query
+def _premises(run_id: UUID) -> QuerySet[Premise]:
+    return Premise.objects.filter(run_id=run_id).defer("baseline", "latest").order_by("seq")

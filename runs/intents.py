@@ -118,7 +118,7 @@ def _skip(case: Case, effect: Effect, intent: Intent) -> Order:
 
 
 def _resend(case: Case, effect: Effect, intent: Intent) -> Order:
-    if not intent.resend and intent.matched.digest() != effect.match_digest:
+    if not intent.resend and intent.match_digest != effect.match_digest:
         _require_match(case, gather(case.run), effect, intent)
     assessment = passage.pass_gate(case, Ask.SEND)
     # Other effects in doubt do not stop a resend, or two of them would wait for each other.
@@ -131,7 +131,7 @@ def _resend(case: Case, effect: Effect, intent: Intent) -> Order:
 
 
 def _require_match(case: Case, dossier: Dossier, effect: Effect, intent: Intent) -> None:
-    asked = intent.matched.digest()
+    asked = intent.match_digest
     if asked != effect.match_digest:
         earlier = "happened" if effect.state == EffectState.APPLIED else "may have happened"
         message = f"“{effect.title}” {earlier}, and the run now asks for it with different values."

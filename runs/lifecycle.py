@@ -102,5 +102,6 @@ def _finish(case: Case, status: Status) -> None:
     run = case.run
     run.status, run.finished_at = status, case.now
     run.lease_expires_at = run.wake_at = run.warned_at = None
-    for finding in run.findings.filter(closed_at=None).exclude(code__in=_OUTLIVE_THE_RUN):
-        findings.close(case, finding, Closure.RUN_ENDED)
+    for finding in case.rows.findings():
+        if finding.closed_at is None and finding.code not in _OUTLIVE_THE_RUN:
+            findings.close(case, finding, Closure.RUN_ENDED)

@@ -3,10 +3,13 @@
 from datetime import timedelta
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from core.errors import Conflict
 from core.models import Agent
 from core.payloads import Payload
 from core.sql import writes
+from core.sql.queries import Query
 from core.text import fingerprint, printable
 from effects import checks, premises
 from effects.models import Premise
@@ -63,7 +66,7 @@ def save_step(case: Case, key: str, result: Payload) -> Step:
 def save_premise(agent: Agent, run_id: UUID, epoch: int, reading: Reading) -> Premise:
     """Record a first reading. A later one counts as a check, unless it asks to `refresh` the value."""
     with leased(agent, run_id, epoch) as case:
-        premise = next(iter(Premise.objects.filter(run_id=run_id, identity=reading.identity)), None)
+        premise = _premise.first(run_id, reading.identity)
         if premise is None:
             premise = Premise(project_id=case.run.project_id, run_id=run_id)
             _record(case, premise, reading)
@@ -86,3 +89,8 @@ def _record(case: Case, premise: Premise, reading: Reading) -> None:
     # A replan sets aside what followed the reading, and steps since the first one rest on this value too.
     premises.record(premise, reading, seq=premise.seq if same else case.run.seq + 1, now=case.now)
     case.record(Kind.PREMISE_READ, payload=reading.value, premise=premise.id, label=premise.label)
+
+
+@Query
+def _premise(run_id: UUID, identity: str) -> QuerySet[Premise]:
+    return Premise.objects.filter(run_id=run_id, identity=identity)

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from core.errors import Invalid
 from core.models import Agent
 from core.payloads import Payload
+from core.sql.queries import Query
 from core.text import fingerprint
 from core.transactions import lock_name, write_transaction
 from runs import lifecycle, restores, seals
@@ -47,8 +49,8 @@ def start_run(agent: Agent, start: Start) -> Run:
 def find_or_create(agent: Agent, start: Start) -> UUID:
     digest = fingerprint(start.key)
     lock_name(f"run {agent.id} {digest}")
-    if run_id := Run.objects.filter(agent=agent, key_digest=digest).values_list("id", flat=True).first():
-        return run_id
+    if found := _keyed.first(agent.id, digest):
+        return found.id
     if start.parent_id and not Run.objects.filter(id=start.parent_id, project=agent.project_id).exists():
         raise Invalid("parent_id", "Must be the id of a run in this project.")
     run = lifecycle.start(
@@ -65,6 +67,11 @@ def find_or_create(agent: Agent, start: Start) -> UUID:
     if run.labels:
         index_labels(run)
     return run.id
+
+
+@Query
+def _keyed(agent_id: int, digest: str) -> QuerySet[Run]:
+    return Run.objects.filter(agent=agent_id, key_digest=digest).only("id")
 
 
 def index_labels(run: Run) -> None:

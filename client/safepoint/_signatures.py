@@ -37,6 +37,9 @@ class Function:
             self.signature = self.signature.replace(parameters=parameters[1:])
         self._rest = next((p.name for p in parameters if p.kind is _Parameter.VAR_KEYWORD), None)
         self.parameters = [name for name in self.signature.parameters if name != self._rest]
+        kinds = {parameter.kind for parameter in self.signature.parameters.values()}
+        # Then `inspect`, which is slow, is not needed to match a full list of arguments.
+        self._is_plain = kinds <= {_Parameter.POSITIONAL_OR_KEYWORD}
         self._hints: dict[str, Any] = {}
         self.secret: frozenset[str] = frozenset()
         self.secret = frozenset(self._secret_name(name) for name in _options.names("secret", secret))
@@ -62,6 +65,8 @@ class Function:
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any], *, partly: bool = False) -> Arguments:
         """Every argument by name, with defaults filled in and `**kwargs` spread out."""
+        if self._is_plain and len(args) == len(self.parameters) and not kwargs:
+            return dict(zip(self.parameters, args, strict=True))
         try:
             bound = (self.signature.bind_partial if partly else self.signature.bind)(*args, **kwargs)
         except TypeError as error:
@@ -75,6 +80,8 @@ class Function:
 
     def apply(self, arguments: Arguments, *first: Any) -> Any:
         named = {name: arguments[name] for name in self.parameters}
+        if self._is_plain:
+            return self.target(*first, *named.values())
         if self._rest:
             named[self._rest] = {name: value for name, value in arguments.items() if name not in named}
         bound = inspect.BoundArguments(self.signature, named)

@@ -14,7 +14,10 @@ class Checkable(Tracked):
     """What an effect and a premise have in common: a name, and a way to look at them in the world."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    # A constraint would have every effect of a project lock that one row. The run's own key vouches for it.
+    project = models.ForeignKey(
+        Project, models.CASCADE, related_name="+", db_index=False, db_constraint=False
+    )
     name = models.CharField(max_length=200)
     key = DataColumn[list[str]]()
     request = PayloadColumn[Payload | None](null=True)

@@ -1,4 +1,8 @@
-"""What a run writes down as it goes."""
+"""What a run writes down as it goes.
+
+These rows are written only under their run's lock, and no run is ever deleted, so a foreign key would check
+nothing. It and the checks that a positive integer brings would be a fifth of PostgreSQL's work for a step.
+"""
 
 from collections.abc import Sequence
 from typing import Any

@@ -3,6 +3,7 @@ import uuid
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from django.apps import apps
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
@@ -11,6 +12,7 @@ from django.utils.functional import cached_property
 from core.columns import DataColumn, PayloadColumn, TextColumn
 from core.models import Agent, Membership, Project
 from core.payloads import Payload
+from core.sql.queries import Query
 from core.text import fingerprint
 from core.tracked import Tracked
 from effects.models import Effect
@@ -162,8 +164,7 @@ class Run(Tracked):
 
     @cached_property
     def open_findings(self) -> list["Finding"]:
-        still_open = self.findings.filter(closed_at=None).select_related("wait").defer("payload")
-        return list(still_open.order_by("opened_at", "code"))
+        return _open_findings(self.id)
 
     @property
     def effects(self) -> EffectQuerySet:
@@ -178,6 +179,12 @@ class Label(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["text", "run"], name="label_once")]
+
+
+@Query
+def _open_findings(run_id: uuid.UUID) -> models.QuerySet["Finding"]:
+    findings: models.QuerySet[Finding] = apps.get_model("runs", "Finding").objects.all()
+    return findings.filter(run=run_id, closed_at=None).defer("payload").order_by("opened_at", "code")
 
 
 @lru_cache(256)
