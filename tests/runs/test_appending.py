@@ -1,6 +1,7 @@
 """A checkpoint may hold only what its lists have gained, and is stored as if it had come whole."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from runs.models import Checkpoint
 from runs.models import Run as RunRow
 from runs.outlines import Outline
 from tests.runs.test_checkpoints import fresh_bytes, noise
+from tests.test_manual import ROOT, block
 
 # Stands for a number that is too long for int().
 LONG = "long"
@@ -159,3 +161,14 @@ def test_the_audit_takes_a_digest_of_the_whole_text_and_no_other(agent):
     assert checkpoints.is_intact(row)
     row.position = Payload.of(1)
     assert not checkpoints.is_intact(row)
+
+
+def test_the_manuals_example_stores_what_it_says(agent):
+    page = (ROOT / "docs/history.md").read_text()
+    before, after = map(json.loads, re.search(r"`(\{.*\})`, this stores `(\{.*\})`", page).groups())
+    run = agent.start()
+    run.post("checkpoints", state=before).ok  # noqa: B018
+
+    agent.post(f"/runs/{run.id}/checkpoints", block("docs/history.md", "json").encode()).ok  # noqa: B018
+
+    assert run.get("/state")["state"] == after
