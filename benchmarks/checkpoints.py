@@ -21,18 +21,22 @@ def large(client: safepoint.Client, count: int) -> list[float]:
 
 
 def conversation(client: safepoint.Client, key: int, late_turn: int) -> list[float]:
-    """The cost of the early turn and of the late one. Every turn adds 1 KB and is checkpointed."""
+    """The cost of the early turn, the late one, and a later one that also edits an old turn.
+
+    Every turn adds 1 KB and is checkpointed.
+    """
     messages = []
 
     def add(number: int, text: str) -> None:
         messages.append({"role": ("user", "assistant")[number % 2], "content": text})
+        if number >= late_turn + NEIGHBOURS:
+            messages[number // 2]["content"] += "!"
         run.checkpoint({"turn": number, "messages": messages})
 
     with client.run(key) as run:
-        times = stage.timed(add, stage.texts(late_turn + NEIGHBOURS))
-    return [
-        statistics.median(times[turn - NEIGHBOURS : turn + NEIGHBOURS]) for turn in (EARLY_TURN, late_turn)
-    ]
+        times = stage.timed(add, stage.texts(late_turn + 3 * NEIGHBOURS))
+    turns = EARLY_TURN, late_turn, late_turn + 2 * NEIGHBOURS
+    return [statistics.median(times[turn - NEIGHBOURS : turn + NEIGHBOURS]) for turn in turns]
 
 
 def main(quick: bool = False) -> None:
@@ -44,14 +48,20 @@ def main(quick: bool = False) -> None:
             safepoint.Client(server.url, server.token(agent="benchmark")) as client,
         ):
             times = large(client, count)
-            pairs = [conversation(client, number, late_turn) for number in range(rounds)]
+            costs = [conversation(client, number, late_turn) for number in range(rounds)]
         median, tail = statistics.median(times), p99(times)
         verdicts = target("under 5 ms", median < 5), target("p99 within 5 times", tail <= 5 * median)
         sizes.append([name, f"{median:.2f}", f"{tail:.2f}", "; ".join(verdicts)])
-        early, late = zip(*pairs, strict=True)
+        early, late, edited = zip(*costs, strict=True)
         growth = ratios(late, early)
-        turns.append(
-            [name, *map(spread, (early, late, growth)), target("at most 3", statistics.median(growth) <= 3)]
-        )
+        verdict = target("at most 3", statistics.median(growth) <= 3)
+        turns.append([name, *map(spread, (early, late, growth)), verdict, spread(edited)])
     table([f"{count:,} checkpoints of 10 KB", "Median, ms", "p99, ms", "Target"], sizes)
-    table(["A conversation", f"Turn {EARLY_TURN}, ms", f"Turn {late_turn:,}, ms", "Ratio", "Target"], turns)
+    heads = (
+        f"Turn {EARLY_TURN}, ms",
+        f"Turn {late_turn:,}, ms",
+        "Ratio",
+        "Target",
+        "With an old turn edited, ms",
+    )
+    table(["A conversation", *heads], turns)

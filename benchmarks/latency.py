@@ -19,6 +19,7 @@ WRITES = {
     CHECKPOINT: (ours, ours.checkpoints),
     EFFECT: (ours, ours.effects),
     f"{EFFECT}, on a premise's resource": (ours, ours.effects_on_a_premise),
+    "Safepoint run, started and completed": (ours, ours.runs),
 }
 
 

@@ -50,6 +50,14 @@ def effects_on_a_premise(texts: list[str]) -> list[float]:
         return timed(lambda number, text: send_about(run.key, number, text), texts)
 
 
+def runs(texts: list[str]) -> list[float]:
+    def start_and_complete(number: int, text: str) -> None:
+        with _client.run(uuid.uuid4()) as run:
+            run.result = text
+
+    return timed(start_and_complete, texts)
+
+
 def _find_refund(effect: safepoint.Effect) -> safepoint.Applied | safepoint.Absent:
     return safepoint.Applied(None) if shop.is_refunded(effect.request["order_url"]) else safepoint.Absent()
 
