@@ -5,6 +5,7 @@ Here PostgreSQL is asked for the types once. Django has psycopg prepare nothing,
 """
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from psycopg import Connection, OperationalError, abc
@@ -31,6 +32,8 @@ class Statements:
         # By type alone, psycopg would pick a dumper that is written in Python.
         link.adapters.register_dumper(None, link.adapters.get_dumper(bytes, PyFormat.BINARY))
         self._kept: dict[str, _Statement] = {}
+        # A statement that fails after PostgreSQL has prepared it keeps its name there.
+        self._numbers = count()
 
     def rows(self, sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
         result = self.run(sql, parameters)
@@ -58,7 +61,7 @@ class Statements:
         if len(kept) >= KEPT_STATEMENTS:
             self._checked(wire.exec_(b"DEALLOCATE ALL"))
             kept.clear()
-        name = b"safepoint_%d" % len(kept)
+        name = b"safepoint_%d" % next(self._numbers)
         self._checked(wire.prepare(name, sql.encode()))
         description, adapter = self._checked(wire.describe_prepared(name)), Transformer(self.link)
         types = [description.param_type(place) for place in range(description.nparams)]

@@ -1,7 +1,7 @@
 """Compiled SQL behaves as Django's own does: in transactions, at errors, and when the connection dies."""
 
 import pytest
-from django.db import DataError, IntegrityError, OperationalError, connection, connections, transaction
+from django.db import DataError, Error, IntegrityError, OperationalError, connection, connections, transaction
 
 from core.models import Reply
 from core.payloads import Payload
@@ -59,3 +59,11 @@ def test_a_connection_that_has_died_is_an_outage_and_the_next_one_works():
     keep("b")
 
     assert Reply.objects.count() == 2
+
+
+@on_postgresql
+def test_a_statement_that_fails_half_prepared_does_not_stop_the_next():
+    with pytest.raises(Error):
+        ask("SELECT $1::point", "(1,1)")
+
+    assert ask("SELECT $1::integer + 100", 1) == [(101,)]
