@@ -30,6 +30,7 @@ def count_rows(sql: str, parameters: Sequence[Any]) -> int:
     try:
         return running.count_rows(database, sql, parameters)
     finally:
+        # Even if it still answers: it may lead to what is now a standby, or have lost its statements.
         if database.errors_occurred:
-            database.close_if_unusable_or_obsolete()
+            database.close()
         _free.append(database)

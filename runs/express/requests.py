@@ -100,6 +100,10 @@ def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: UUID) -> Payl
     remembered.give_back(known)
     for work in batch.afterwards:
         work()
+        # The commit used the warm connection, so this thread's may have died unnoticed. Twice does no harm.
+        if connection.errors_occurred:
+            connection.close()
+            work()
     return shown
 
 
