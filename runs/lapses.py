@@ -86,6 +86,9 @@ def _reviewed(case: Case) -> bool:
             case.save()
     except writes.Detour:
         return False
+    # It holds many runs, so a lock on a resource here could break the order of locks.
+    if batch.locks:
+        return False
     for write in batch:
         writes.carry_out(write)
     for work in batch.afterwards:

@@ -20,6 +20,7 @@ from runs.models import Checkpoint, Event, Run, Step
 _WRITABLE = {Run, Step, Checkpoint, Effect, Attempt, Change, Reply}
 # The profile has a say in nothing else.
 _SEND = Shape(Attempt)
+_CHANGE = Shape(Change)
 _STILL_SO = """stamp = {} AND status = 'running' AND agent_id = (
     SELECT agent_id FROM core_token
     WHERE digest = {} AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > {})
@@ -37,6 +38,9 @@ def commit(
     """Nothing is written if it raises Detour."""
     values: list[Any] = [stamp, token.digest, parameter(now)]
     shapes, _, own_values = zip(*batch, strict=True)
+    # A lock that is taken this late guards what was read under it only through the new change's number.
+    if batch.locks and shapes.count(_CHANGE) != len(batch.locks):
+        raise Detour
     if _SEND in shapes:
         values.append(agent.profile_version)
     if not ON_POSTGRESQL:

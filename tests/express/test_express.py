@@ -12,9 +12,9 @@ from django.utils import timezone
 from core.models import Reply, Token
 from core.payloads import Payload
 from core.sql import writes
-from effects import ledger
+from effects import changes, ledger
 from effects.models import Attempt, Change, Effect
-from runs import prompting, reconciling
+from runs import lapses, leases, prompting, reconciling, sweep
 from runs.express import commits, remembered, requests
 from runs.models import Run, Step
 from tests.profiles.test_profiles import change
@@ -251,3 +251,27 @@ def test_of_runs_that_act_on_one_resource_at_once_one_may_send(agent):
         assert sorted(answer.get("action") or answer.code for answer in answers) == ["run_held"] * 3 + [
             "send"
         ]
+
+
+def test_a_lock_on_a_resource_with_no_change_to_it_is_left_to_the_ordinary_path(run, monkeypatch):
+    def renew_under_lock(case, renew=leases.renew):
+        changes.lock(case.run.project_id, "order:1")
+        renew(case)
+
+    monkeypatch.setattr(leases, "renew", renew_under_lock)
+
+    assert not is_express(run.post("heartbeat"))
+
+
+def test_a_sweep_leaves_a_run_that_locks_a_resource_for_a_review_of_its_own(run, clock, monkeypatch):
+    def reassess_under_lock(case, reassess=lapses.reassess):
+        changes.lock(case.run.project_id, "order:1")
+        reassess(case)
+
+    alone = []
+    monkeypatch.setattr(lapses, "reassess", reassess_under_lock)
+    monkeypatch.setattr(sweep, "review", lambda run_id, **_: alone.append(str(run_id)))
+
+    clock.sweep_after(31)
+
+    assert alone == [run.id]
