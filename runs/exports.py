@@ -57,6 +57,7 @@ TABLES: dict[str, type[models.Model]] = {
 }
 # Far enough from the calendar's ends that adding any duration cannot overflow.
 _YEARS = range(1970, 3000)
+_LARGEST_COUNT = 2**30
 
 Row = dict[str, Any]
 
@@ -117,6 +118,9 @@ def _is_possible(field: "models.Field[Any, Any]", value: Any) -> bool:
         # The only fractions in a row are durations.
         case float() if isinstance(field, models.FloatField):
             return 0 <= value <= LONGEST_SECONDS
+        # Whole numbers count up from zero, and need room to go on. LangGraph's special writes count down.
+        case int() if isinstance(field, models.IntegerField) and field.model is not ThreadWrite:
+            return 0 <= value <= _LARGEST_COUNT
         case str() if field.choices:
             return value in dict(field.flatchoices) or (field.blank and not value)
         case str() if field.max_length:

@@ -161,6 +161,9 @@ def test_an_export_with_impossible_values_is_refused(elsewhere):
         ("runs", "progress_at", "2030-01-01T00:00:00"),
         ("runs", "holder", "h" * 201),
         ("effects", "settle_seconds", 1e300),
+        ("effects", "resends_left", -1),
+        ("runs", "barren_claims", -1),
+        ("runs", "epoch", 2**31 - 1),
         ("premises", "on_change", "explode"),
         ("steps", "result", "[" * 100_000),
     ]:
