@@ -47,7 +47,10 @@ class Premise(Checkable):
 class Change(Light):
     """Somebody changed a resource: a run through an effect, or anyone through the API."""
 
-    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    # No constraint, for the same reason as an effect's.
+    project = models.ForeignKey(
+        Project, models.CASCADE, related_name="+", db_index=False, db_constraint=False
+    )
     resource = TextColumn[str]()
     resource_digest = models.CharField(max_length=32)
     number = models.BigIntegerField()
