@@ -8,7 +8,7 @@ import psycopg
 
 from benchmarks import stage
 from benchmarks.contenders import dbos, ours
-from benchmarks.latency import CHECKPOINT, DBOS, EFFECT, STEP, WRITES
+from benchmarks.latency import CHECKPOINT, DBOS, EFFECT, ON_A_RESOURCE, STEP, WRITES
 from benchmarks.report import table
 
 
@@ -40,7 +40,7 @@ def main(quick: bool = False) -> None:
         stage.process(dbos.connect, theirs) as peer,
         stage.process(ours.connect, server.url, server.token(agent="benchmark")) as client,
     ):
-        names = [DBOS, STEP, CHECKPOINT, EFFECT]
+        names = [DBOS, STEP, CHECKPOINT, EFFECT, ON_A_RESOURCE]
         spent = {name: [0.0] * 3 for name in names}
         for name in stage.alternating(names, rounds):
             agent, url = (peer, theirs) if name == DBOS else (client, server.env["SAFEPOINT_DATABASE_URL"])

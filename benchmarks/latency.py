@@ -9,6 +9,7 @@ from benchmarks.report import ratios, spread, table, target
 
 FLOOR, DBOS, LANGGRAPH = "Bare INSERT and commit", "DBOS step", "LangGraph PostgresSaver node"
 STEP, CHECKPOINT, EFFECT = "Safepoint step", "Safepoint checkpoint", "Safepoint guarded effect"
+ON_A_RESOURCE = f"{EFFECT}, on a premise's resource"
 # A turn is sized by time, so that the whole takes about as long on any machine.
 FEWEST_WRITES, MOST_WRITES = 10, 200
 WRITES = {
@@ -18,7 +19,7 @@ WRITES = {
     STEP: (ours, ours.steps),
     CHECKPOINT: (ours, ours.checkpoints),
     EFFECT: (ours, ours.effects),
-    f"{EFFECT}, on a premise's resource": (ours, ours.effects_on_a_premise),
+    ON_A_RESOURCE: (ours, ours.effects_on_a_premise),
     "Safepoint run, started and completed": (ours, ours.runs),
 }
 
