@@ -46,9 +46,13 @@ class Saved:
 
 
 def store(
-    case: Case, state: Outline, position: Payload | None = None, appended: Collection[str] = ()
+    case: Case,
+    state: Outline,
+    position: Payload | None = None,
+    appended: Collection[str] = (),
+    previous: Outline | None = None,
 ) -> Checkpoint:
-    """`appended` names the lists in which the state was put together from the last checkpoint's items."""
+    """`previous` is the last checkpoint's state, if it is at hand, and `appended` names the lists it gave."""
     run, digest = case.run, digest_of(state, position)
     seq = case.record(Kind.CHECKPOINT, bytes=state.size)
     if digest != run.checkpoint_digest:
@@ -59,13 +63,14 @@ def store(
             case.note_new_ground()
     row = Checkpoint(run_id=run.id, seq=seq, position=position, digest=digest, created_at=case.now)
     last = case.rows.last_checkpoint()
-    previous = state_of(last) if last else Outline(b"")
+    previous = previous or (state_of(last) if last else Outline(b""))
     _describe(row, state, last, previous, appended)
     writes.insert(row)
     # The one before stays too, in case this one is never committed.
     states = {last.digest if last else "": previous, digest: state}
     shared = sum(length for source, _, length in row.pieces if source != row.seq) if appended else 0
-    _recent.put(run.id, states, _BYTES_PER_ENTRY + previous.size + state.size - min(shared, previous.size))
+    held = previous.memory_bytes + state.memory_bytes - min(shared, previous.size)
+    _recent.put(run.id, states, _BYTES_PER_ENTRY + held)
     return row
 
 

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from core.errors import Conflict
+from core.errors import Conflict, Invalid
 from core.models import Agent
 from core.payloads import Payload
 from core.sql import writes
@@ -31,14 +31,16 @@ def save_checkpoint(
     if isinstance(state, Payload):
         return checkpoints.store(case, Outline(state.raw), position)
     last = None if state.base is None else case.rows.last_checkpoint()
-    if state.base != (last and last.seq):
+    # An append to one that was set aside would undo the rewind or the replan.
+    if state.base != (last and last.seq) or (last and last.aside_seq is not None):
         if last and last.aside_seq is None and _repeats(state, position, last):
             return last
         raise Conflict("base_changed", "That is not the last checkpoint. Send the whole state.")
-    base = checkpoints.state_of(last) if last else Outline(b"")
+    base = checkpoints.state_of(last) if last else None
     if isinstance(state, Patch):
-        return checkpoints.store(case, state.apply(base.text), position)
-    return checkpoints.store(case, state.apply(base), position, state.append)
+        return checkpoints.store(case, state.apply(base.text if base else b""), position, previous=base)
+    assert base
+    return checkpoints.store(case, state.apply(base), position, state.append, base)
 
 
 def _repeats(state: Sequel | Patch, position: Payload | None, last: Checkpoint) -> bool:
@@ -47,7 +49,11 @@ def _repeats(state: Sequel | Patch, position: Payload | None, last: Checkpoint) 
     base = checkpoints.numbered.first(last.run_id, state.base)
     if base is None:
         return False
-    return checkpoints.digest_of(state.apply(checkpoints.state_of(base)), position) == last.digest
+    try:
+        whole = state.apply(checkpoints.state_of(base))
+    except Invalid:
+        return False
+    return checkpoints.digest_of(whole, position) == last.digest
 
 
 def save_step(case: Case, key: str, result: Payload) -> Step:

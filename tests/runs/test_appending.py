@@ -2,12 +2,14 @@
 
 import json
 import re
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from core.payloads import Payload
+from core.shelf import Shelf
 from runs import checkpoints, outlines, patches, pieces, reconciling
 from runs.models import Checkpoint
 from runs.models import Run as RunRow
@@ -150,6 +152,86 @@ def test_a_bad_append_stores_nothing(agent, monkeypatch, sent, field):
     )
 
     assert (list(answer["errors"]), Checkpoint.objects.count()) == ([field], 1)
+
+
+@pytest.mark.parametrize(
+    ("before", "sent", "cause"),
+    [
+        ('{"a":[1]}', '{"a":2}', '`state` has no list named "a".'),
+        ('{"b":[1]}', '{"a":[2]}', 'The base has no list named "a".'),
+        ('{"a":[1],"n":1,"n":2}', '{"a":[2]}', "The base has two fields of one name, or more than 1,000."),
+        (
+            '{"a":[1]}',
+            json.dumps({"a": [2], **dict.fromkeys(map(str, range(1000)))}),
+            "`state` has two fields of one name, or more than 1,000.",
+        ),
+    ],
+    ids=["state", "base", "repeated", "many"],
+)
+def test_a_refusal_says_which_side_lacks_which_list(agent, before, sent, cause):
+    run = agent.start()
+    path = f"/runs/{run.id}/checkpoints"
+    base = agent.post(path, f'{{"epoch":1,"state":{before}}}'.encode()).ok["seq"]
+
+    answer = agent.post(path, f'{{"epoch":1,"base":{base},"append":["a"],"state":{sent}}}'.encode())
+
+    assert answer["errors"] == {"append": [cause]}
+
+
+def test_an_old_base_is_a_conflict_whatever_lists_it_had(agent):
+    run = agent.start()
+    old = run.post("checkpoints", state={}).ok["seq"]
+    run.post("checkpoints", state={"turns": [1]}).ok  # noqa: B018
+
+    assert run.post("checkpoints", state={"turns": [2]}, base=old, append=["turns"]).code == "base_changed"
+
+
+def test_an_append_cannot_bring_back_what_a_rewind_set_aside(agent, operator):
+    run = agent.start()
+    kept = run.post("checkpoints", state=["kept"]).ok["seq"]
+    aside = run.post("checkpoints", state=["aside"], base=kept, append=[""]).ok["seq"]
+    assert operator.decide(run, "hold").ok
+    assert operator.decide(run, "rewind", to=kept).ok
+    assert operator.decide(run, "resume").ok
+    assert run.claim().ok["state"] == ["kept"]
+
+    answers = [run.post("checkpoints", state=["new"], base=base, append=[""]) for base in (kept, aside)]
+
+    assert run.get("/state")["state"] == ["kept"]
+    assert [answer.code for answer in answers] == ["base_changed"] * 2
+
+
+def test_a_process_that_does_not_know_the_base_rebuilds_it_once(agent, monkeypatch):
+    run, rebuilt, join = agent.start(), [], pieces.join
+    base = run.post("checkpoints", state=[1]).ok["seq"]
+    checkpoints._recent.clear()
+    monkeypatch.setattr(pieces, "join", lambda flat, fresh: rebuilt.extend(fresh) or join(flat, fresh))
+
+    run.post("checkpoints", state=[2], base=base, append=[""]).ok  # noqa: B018
+
+    assert rebuilt == [base]
+
+
+def test_a_list_does_not_keep_alive_a_large_field_that_was_dropped():
+    tracemalloc.start()
+    try:
+        state = Outline(b'{"turns":[2]}').appended_to(
+            Outline(b'{"page":"%b","turns":[1]}' % (b"x" * 10**7)), ["turns"]
+        )
+        held_bytes = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+    assert (state.text, held_bytes < 10**6) == (b'{"turns":[1,2]}', True)
+
+
+def test_many_short_lists_count_for_more_than_their_text(agent, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_recent", Shelf(200_000))
+    run = agent.start()
+
+    run.post("checkpoints", state={str(number): [] for number in range(1000)}).ok  # noqa: B018
+
+    assert checkpoints._recent.look(RunRow.objects.get().id) is None
 
 
 def test_the_audit_takes_a_digest_of_the_whole_text_and_no_other(agent):
