@@ -145,7 +145,8 @@ class _Encoder:
                 encoded[name] = self._each([(name, item)], depth + 1)[0]
             except _Refused as refused:
                 encoded[name] = self.value(_as_pydantic_writes(model, name, refused), depth + 1)
-        return encoded
+        # An extra field can have any name.
+        return _tagged("dict", [list(pair) for pair in encoded.items()]) if TAG in encoded else encoded
 
 
 def _as_pydantic_writes(model: Any, name: str, refused: _Refused) -> Any:

@@ -109,9 +109,9 @@ def _blocks(items: list[Any], earlier: list[_Block]) -> list[_Block]:
             [copy] = encode([more])
             text = json_bytes(copy)[1:-1]
             encoded = block.encoded + copy
-            block = _Block(
-                encoded, block.text + b"," + text if block.text else text, _exact(stretch, encoded)
-            )
+            # Of the copy, since another thread may have changed the items by now.
+            exact = _exact(encoded, stretch)
+            block = _Block(encoded, block.text + b"," + text if block.text else text, exact)
         blocks.append(block)
     return blocks
 
@@ -123,11 +123,11 @@ def _items(blocks: list[_Block]) -> list[Any]:
     return items
 
 
-def _exact(items: list[Any], encoded: list[Any]) -> bytes:
+def _exact(items: list[Any], equal_to: list[Any]) -> bytes:
     """Bytes that differ even for 1 and True, or for keys in another order. They are never loaded."""
     try:
         # Equality comes first, because marshal could go round a cycle for ever.
-        return marshal.dumps(items, _MARSHAL_FORMAT) if items == encoded else b""
+        return marshal.dumps(items, _MARSHAL_FORMAT) if items == equal_to else b""
     except Exception:
         return b""
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import pydantic
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 import safepoint
 from safepoint import _spelling
 from safepoint._api import json_bytes
+from safepoint._decoding import decode
 from safepoint._encoding import encode
 from safepoint._spelling import spell
 
@@ -71,6 +73,28 @@ def test_the_old_turns_are_not_encoded_again(monkeypatch):
     spell({"turns": [*turns, "new"]}, last)
 
     assert encoded == [[["new"]], {"turns": None}]
+
+
+def test_an_edit_by_another_thread_during_one_checkpoint_is_in_the_next(monkeypatch):
+    def encode_then_edit(value):
+        encoded = encode(value)
+        turns[0]["done"] = True
+        return encoded
+
+    turns = [{"done": 1}]
+    monkeypatch.setattr(_spelling, "encode", encode_then_edit)
+
+    assert spell(turns, spell(turns)).text() == b'[{"done":true}]'
+
+
+@pytest.mark.parametrize("extras", [{"$safepoint": "tuple", "value": [1]}, {"$safepoint": 1}])
+def test_a_models_extra_field_is_not_taken_for_a_tag(extras):
+    class Open(pydantic.BaseModel, extra="allow"):
+        pass
+
+    [stored] = spell([Open(**extras)]).encoded
+
+    assert (decode(stored), decode(stored, Open)) == (extras, Open(**extras))
 
 
 def test_a_fault_is_named_by_its_place_in_the_whole_state():
