@@ -19,8 +19,12 @@ def printable(text: str, limit: int | None = None) -> str:
 
 def json_speller(comma: str, colon: str) -> Callable[[object], bytes]:
     """As `json.dumps` with `default=str`, which would build its encoder anew for every value."""
-    make = encoder.c_make_encoder  # type: ignore[attr-defined]
-    spell = make(None, str, encoder.encode_basestring_ascii, None, colon, comma, False, False, True)
+    try:
+        make = encoder.c_make_encoder  # type: ignore[attr-defined]
+        spell = make(None, str, encoder.encode_basestring_ascii, None, colon, comma, False, False, True)
+    except (AttributeError, TypeError):
+        # It is private to CPython, and may go or change.
+        spell = encoder.JSONEncoder(default=str, separators=(comma, colon)).iterencode
     return lambda value: "".join(spell(value, 0)).encode()
 
 

@@ -12,7 +12,7 @@ from core.api.shown import Shown
 from core.api.wire import parse_body
 from core.errors import Invalid
 from core.payloads import encode
-from core.text import fingerprint
+from core.text import fingerprint, json_speller
 from effects.models import Effect
 from runs.api.outputs import EffectSerializer
 
@@ -44,11 +44,14 @@ def test_a_body_is_read_exactly_when_it_is_a_json_object_with_no_field_twice(sta
             parse_body(text.encode())
 
 
-def test_answers_and_fingerprints_are_spelled_as_the_standard_library_does():
+def test_answers_and_fingerprints_are_spelled_as_the_standard_library_does(monkeypatch):
     value = {"é\ud800": [None, True, 2**70, 1.5, ("\0",), {}], "at": datetime(2030, 1, 1, tzinfo=UTC)}
 
     assert encode(value) == json.dumps(value, default=str, separators=(",", ":")).encode()
     assert fingerprint(value, 1) == "f12c513cb4a88b4e077f3c08ceb267d0"
+
+    monkeypatch.setattr(json.encoder, "c_make_encoder", None)
+    assert json_speller(",", ":")(value) == encode(value)
 
 
 def test_an_effect_is_shown_as_drf_would_show_it(agent):
