@@ -44,7 +44,7 @@ def support(run, order_id):
     order = load_order(order_id)
     draft = run.step("draft", lambda: calls.append("draft") or ("\x00\ud800é", 2**70))
     if run.state is None:
-        for count in (2, 3, 4):
+        for count in (2, 8, 9, 4):
             run.checkpoint({"messages": messages(count)})
     receipt = refund(order_id, order["total"])
     email(order_id)
