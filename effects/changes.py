@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Max, Min, Q, QuerySet
+from django.db.models import Max, Min, OuterRef, Q, QuerySet, Subquery
 
 from core.sql import writes
 from core.sql.queries import Query
@@ -12,6 +12,9 @@ from core.text import fingerprint
 from core.transactions import lock_name
 from effects.models import Change, Effect, Premise, Share
 from effects.words import EffectState
+
+# The gate needs only the last, and a person is shown a few.
+_SHOWN_CHANGES = 3
 
 
 def resource_digest(project_id: UUID, resource: str) -> str:
@@ -81,18 +84,22 @@ def shown_by_reading(digest: str, run_id: UUID, read_at: datetime) -> int:
 
 
 def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Change]]:
-    """For each premise, the changes that the run neither made nor has accepted, oldest first."""
-    watching = [premise for premise in premises if premise.resource_digest]
-    if not watching:
+    """For each premise that has any, the last changes that the run neither made nor has accepted."""
+    if not any(premise.resource_digest for premise in premises):
         return {}
     # A batch holds only the run's own changes, which are left out anyway.
-    rows = _by_others.committed(run_id, min(premise.accepted_change for premise in watching))
     return {
-        p.id: [
-            row for row in rows if row.resource_digest == p.resource_digest and row.number > p.accepted_change
+        premise.id: _newest_by_others.committed(run_id, premise.resource_digest, premise.accepted_change)[
+            ::-1
         ]
-        for p in watching
+        for premise in _overtaken.committed(run_id)
     }
+
+
+def _foreign(run_id: UUID, digest: str | OuterRef, after: int | OuterRef) -> QuerySet[Change]:
+    own = Q(effect__run_id=run_id) | Q(effect__in=Share.objects.filter(run_id=run_id).values("effect"))
+    counted = Q(effect=None) | ~(own | Q(effect__state=EffectState.NOT_APPLIED))
+    return Change.objects.filter(counted, resource_digest=digest, number__gt=after).order_by("-number")
 
 
 @Query
@@ -101,8 +108,13 @@ def _last(digest: str) -> QuerySet[Change]:
 
 
 @Query
-def _by_others(run_id: UUID, after: int) -> QuerySet[Change]:
-    watched = Premise.objects.filter(run_id=run_id).values("resource_digest")
-    own = Q(effect__run_id=run_id) | Q(effect__in=Share.objects.filter(run_id=run_id).values("effect"))
-    counted = Q(effect=None) | ~(own | Q(effect__state=EffectState.NOT_APPLIED))
-    return Change.objects.filter(counted, resource_digest__in=watched, number__gt=after).order_by("number")
+def _overtaken(run_id: UUID) -> QuerySet[Premise]:
+    # Not EXISTS: for a busy resource, PostgreSQL may expect an early match and scan the table.
+    newest = _foreign(run_id, OuterRef("resource_digest"), OuterRef("accepted_change")).values("number")[:1]
+    overtaken = Premise.objects.filter(run_id=run_id, accepted_change__lt=Subquery(newest))
+    return overtaken.only("resource_digest", "accepted_change")
+
+
+@Query
+def _newest_by_others(run_id: UUID, digest: str, after: int) -> QuerySet[Change]:
+    return _foreign(run_id, digest, after)[:_SHOWN_CHANGES]

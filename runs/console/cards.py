@@ -126,7 +126,7 @@ def premise_cards(dossier: Dossier, checks: dict[UUID, Check], veil: Veil) -> li
                 table=_then_and_now(premise, veil, unchecked=unchecked),
                 given=values.fields(premise.value, veil) if moved else None,
                 check=checks.get(premise.id),
-                changes=dossier.foreign_changes.get(premise.id, [])[-3:],
+                changes=dossier.foreign_changes.get(premise.id, []),
             )
         )
     return cards

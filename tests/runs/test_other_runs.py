@@ -2,6 +2,8 @@
 
 import pytest
 
+from effects.models import Change
+from runs import dossier
 from runs.models import Run as RunRow
 from tests.support.api import BY_AGENT, Agent, at_once
 
@@ -55,6 +57,26 @@ def test_what_does_not_count_as_a_change(agent):
     assert Agent(project="other").post("/changes", {"resource": ORDER}).ok
 
     assert run.intend("email")["action"] == "send"
+
+
+@pytest.mark.parametrize(("later", "expected"), [(0, []), (1, [7]), (5, [9, 10, 11])])
+def test_the_gate_loads_only_the_last_few_of_a_resources_changes(agent, monkeypatch, later, expected):
+    def change(times):
+        for _ in range(times):
+            assert agent.post("/changes", {"resource": ORDER}).ok
+
+    change(6)
+    run = reader(agent)
+    run.read({"total": 7}, name="customer", resource="customer:never-changed")
+    change(later)
+    loaded, load = [], Change.from_db
+    monkeypatch.setattr(Change, "from_db", lambda *row: loaded.append(row) or load(*row))
+
+    found = dossier.gather(RunRow.objects.get()).foreign_changes
+
+    assert [change.number for changes in found.values() for change in changes] == expected
+    assert len(loaded) == len(expected)
+    assert run.intend("email").code == ("run_held" if later else None)
 
 
 def test_a_change_made_while_the_value_was_on_its_way_counts(agent, clock):
