@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Max, Min, OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from core.sql import writes
 from core.sql.queries import Query
 from core.text import fingerprint
 from core.transactions import lock_name
 from effects.models import Change, Effect, Premise, Share
+from effects.models.ledger import UNSETTLED
 from effects.words import EffectState
 
 # The gate needs only the last, and a person is shown a few.
@@ -74,13 +75,14 @@ def last_number(digest: str) -> int:
 
 def shown_by_reading(digest: str, run_id: UUID, read_at: datetime) -> int:
     """The last change that a reading is sure to show. One made meanwhile, or in doubt, may be missing."""
-    if not digest or not last_number(digest):
+    last = last_number(digest) if digest else 0
+    if not last:
         return 0
-    in_doubt = Q(effect__state__in=[EffectState.STARTED, EffectState.UNKNOWN]) & ~Q(effect__run_id=run_id)
-    numbers = Change.objects.filter(resource_digest=digest).aggregate(
-        last=Max("number"), unseen=Min("number", filter=Q(created_at__gt=read_at) | in_doubt)
-    )
-    return int(numbers["unseen"] - 1 if numbers["unseen"] else numbers["last"] or 0)
+    numbers = Change.objects.filter(resource_digest=digest).values_list("number", flat=True)
+    # Asked apart and with no MIN, so that each has an index that spares it the whole log.
+    meanwhile = numbers.filter(created_at__gt=read_at)
+    in_doubt = numbers.filter(effect__state__in=UNSETTLED).exclude(effect__run_id=run_id)
+    return min([last + 1, *meanwhile.union(in_doubt, all=True)]) - 1
 
 
 def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Change]]:

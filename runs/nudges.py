@@ -25,7 +25,7 @@ def about_effect(effect: Effect, *, besides: UUID) -> None:
 
 
 def about_resource(project_id: UUID, resource: str, *, besides: UUID | None = None) -> None:
-    _nudge(lambda: _readers(changes.resource_digest(project_id, resource)), besides)
+    _nudge(lambda: _readers(changes.resource_digest(project_id, resource), besides), besides)
 
 
 def _nudge(find: Callable[[], list[Run]], besides: UUID | None) -> None:
@@ -45,7 +45,17 @@ def _sharers(effect_id: UUID) -> QuerySet[Run]:
     return Run.objects.filter(id__in=Share.objects.filter(effect=effect_id).values("run_id")).only("id")
 
 
+def _readers(digest: str, besides: UUID | None) -> list[Run]:
+    if besides and not _read_by_another(digest, besides):
+        return []
+    # Not a Query, whose one plan suits the usual resource. For one that every run has read, the unfinished
+    # runs are fewer, and `due_at` leads to them.
+    read = Premise.objects.filter(resource_digest=digest).values("run_id")
+    return list(Run.objects.filter(id__in=read, due_at__isnull=False, finished_at=None).only("id"))
+
+
 @Query
-def _readers(digest: str) -> QuerySet[Run]:
-    read = Premise.objects.filter(resource_digest=digest)
-    return Run.objects.filter(id__in=read.values("run_id"), finished_at=None).only("id")
+def _read_by_another(digest: str, run_id: UUID) -> QuerySet[Premise]:
+    # An ordered range holds PostgreSQL to the index. For `=` it may bet on an early match, and scan.
+    read = Premise.objects.filter(resource_digest__gte=digest, resource_digest__lte=digest)
+    return read.exclude(run_id=run_id).order_by("resource_digest").only("id")[:1]

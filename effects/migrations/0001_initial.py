@@ -391,6 +391,10 @@ class Migration(migrations.Migration):
                 name="effect_undone_was_applied",
             ),
         ),
+        migrations.AddIndex(
+            model_name="change",
+            index=models.Index(fields=["resource_digest", "created_at"], name="change_time"),
+        ),
         migrations.AddConstraint(
             model_name="change",
             constraint=models.UniqueConstraint(fields=("resource_digest", "number"), name="change_number"),

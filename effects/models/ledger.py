@@ -13,9 +13,9 @@ from core.tracked import Tracked
 from effects.models.checkable import Checkable
 from effects.words import EffectState, Scope, Witness
 
-_UNSETTLED = [EffectState.STARTED, EffectState.UNKNOWN]
+UNSETTLED = [EffectState.STARTED, EffectState.UNKNOWN]
 # The effects that the gate has to think about.
-OPEN = Q(state__in=_UNSETTLED) | Q(owed=True) | Q(result_missing=True)
+OPEN = Q(state__in=UNSETTLED) | Q(owed=True) | Q(result_missing=True)
 
 
 class EffectQuerySet(models.QuerySet["Effect"]):
@@ -107,7 +107,7 @@ class Effect(Checkable):
     @property
     def is_open(self) -> bool:
         """As OPEN."""
-        return self.state in _UNSETTLED or self.owed or self.result_missing
+        return self.state in UNSETTLED or self.owed or self.result_missing
 
     @property
     def key_expires_at(self) -> datetime | None:

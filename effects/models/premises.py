@@ -60,4 +60,5 @@ class Change(Light):
     created_at = models.DateTimeField()
 
     class Meta:
+        indexes = [models.Index(fields=["resource_digest", "created_at"], name="change_time")]
         constraints = [models.UniqueConstraint(fields=["resource_digest", "number"], name="change_number")]
