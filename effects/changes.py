@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery, Window
+from django.db.models.functions import RowNumber
 
 from core.sql import writes
 from core.sql.queries import Query
@@ -15,7 +16,7 @@ from effects.models.ledger import UNSETTLED
 from effects.words import EffectState
 
 # The gate needs only the last, and a person is shown a few.
-_SHOWN_CHANGES = 3
+SHOWN_CHANGES = 8
 
 
 def resource_digest(project_id: UUID, resource: str) -> str:
@@ -86,15 +87,17 @@ def shown_by_reading(digest: str, run_id: UUID, read_at: datetime) -> int:
 
 
 def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Change]]:
-    """For each premise that has any, the last changes that the run neither made nor has accepted."""
+    """For each of the run's stored premises, the last changes that it neither made nor has accepted."""
     if not any(premise.resource_digest for premise in premises):
         return {}
-    # A batch holds only the run's own changes, which are left out anyway.
+    # A batch writes no premise, and only the run's own changes, which are left out anyway.
+    newest = {
+        p.resource_digest: _newest_by_others.committed(run_id, p.resource_digest, p.accepted_change)[::-1]
+        for p in _overtaken.committed(run_id)
+    }
     return {
-        premise.id: _newest_by_others.committed(run_id, premise.resource_digest, premise.accepted_change)[
-            ::-1
-        ]
-        for premise in _overtaken.committed(run_id)
+        p.id: [change for change in newest.get(p.resource_digest, ()) if change.number > p.accepted_change]
+        for p in premises
     }
 
 
@@ -111,12 +114,15 @@ def _last(digest: str) -> QuerySet[Change]:
 
 @Query
 def _overtaken(run_id: UUID) -> QuerySet[Premise]:
+    """For each resource that others changed, the run's premise that has accepted the least."""
+    place = Window(RowNumber(), partition_by="resource_digest", order_by="accepted_change")
+    oldest = Premise.objects.filter(run_id=run_id).alias(place=place).filter(place=1).values("id")
     # Not EXISTS: for a busy resource, PostgreSQL may expect an early match and scan the table.
     newest = _foreign(run_id, OuterRef("resource_digest"), OuterRef("accepted_change")).values("number")[:1]
-    overtaken = Premise.objects.filter(run_id=run_id, accepted_change__lt=Subquery(newest))
+    overtaken = Premise.objects.filter(id__in=oldest, accepted_change__lt=Subquery(newest))
     return overtaken.only("resource_digest", "accepted_change")
 
 
 @Query
 def _newest_by_others(run_id: UUID, digest: str, after: int) -> QuerySet[Change]:
-    return _foreign(run_id, digest, after)[:_SHOWN_CHANGES]
+    return _foreign(run_id, digest, after)[:SHOWN_CHANGES]

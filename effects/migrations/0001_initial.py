@@ -393,7 +393,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="change",
-            index=models.Index(fields=["resource_digest", "created_at"], name="change_time"),
+            index=models.Index(fields=["created_at"], name="change_time"),
         ),
         migrations.AddConstraint(
             model_name="change",

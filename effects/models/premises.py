@@ -60,5 +60,6 @@ class Change(Light):
     created_at = models.DateTimeField()
 
     class Meta:
-        indexes = [models.Index(fields=["resource_digest", "created_at"], name="change_time")]
+        # Not led by the resource, or PostgreSQL might take it to look for the last number.
+        indexes = [models.Index(fields=["created_at"], name="change_time")]
         constraints = [models.UniqueConstraint(fields=["resource_digest", "number"], name="change_number")]

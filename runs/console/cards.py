@@ -6,9 +6,10 @@ from datetime import datetime
 from urllib.parse import urlsplit
 from uuid import UUID
 
-from django.db.models import Prefetch
+from django.db.models import Prefetch, prefetch_related_objects
 
 from effects import divergence
+from effects.changes import SHOWN_CHANGES
 from effects.models import Attempt, Change, Check, Effect, Premise
 from effects.words import CheckOutcome, EffectState
 from runs.console import values
@@ -56,7 +57,20 @@ class PremiseCard:
     # What the code is given, where that is no longer what the world is compared with.
     given: Table | None
     check: Check | None
-    changes: list[Change]
+    foreign_changes: list[Change]
+
+    @property
+    def changes(self) -> list[Change]:
+        """An effect is logged at its start and at its outcome, but is one change to a person."""
+        last = {change.effect_id or change.number: change for change in self.foreign_changes}
+        shown = sorted(last.values(), key=lambda change: change.number)
+        effects = Effect.objects.defer("request", "match", "result")
+        prefetch_related_objects(shown, Prefetch("effect", effects))
+        return shown
+
+    @property
+    def is_cut_short(self) -> bool:
+        return len(self.foreign_changes) == SHOWN_CHANGES
 
 
 def latest_checks(run_id: UUID) -> dict[UUID, Check]:
@@ -126,7 +140,7 @@ def premise_cards(dossier: Dossier, checks: dict[UUID, Check], veil: Veil) -> li
                 table=_then_and_now(premise, veil, unchecked=unchecked),
                 given=values.fields(premise.value, veil) if moved else None,
                 check=checks.get(premise.id),
-                changes=dossier.foreign_changes.get(premise.id, []),
+                foreign_changes=dossier.foreign_changes.get(premise.id, []),
             )
         )
     return cards

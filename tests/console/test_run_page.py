@@ -200,3 +200,21 @@ def test_a_runs_page_takes_no_more_queries_for_more_rows(console, agent, operato
     for run in (few, many):
         operator.decide(run, "abandon").ok  # noqa: B018
     assert queries(console, f"/runs/{many.id}") == queries(console, f"/runs/{few.id}")
+
+
+@pytest.mark.parametrize(("reports", "cut_short"), [(1, False), (7, True)])
+def test_a_changed_resource_lists_each_change_once_and_links_its_run(console, agent, reports, cut_short):
+    run, other = agent.start("reader"), agent.start("writer")
+    run.read({"total": 42}, resource="order:A1")
+    for number in range(reports):
+        assert agent.post("/changes", {"resource": "order:A1", "note": f"Edit {number}."}).ok
+    other.send(resource="order:A1", summary="Refund <b>A1</b>")
+    assert run.intend().code == "run_held"
+
+    page = console.open(run)
+
+    [link] = page.soup.find_all("a", string="Another run")
+    assert other.id in link["href"]
+    assert link.parent.text.endswith("Its call: Refund <b>A1</b>")
+    assert f"Edit {reports - 1}." in page.text("main")
+    assert ("Only the latest changes are shown." in page.text("main")) == cut_short

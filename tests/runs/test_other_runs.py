@@ -59,7 +59,7 @@ def test_what_does_not_count_as_a_change(agent):
     assert run.intend("email")["action"] == "send"
 
 
-@pytest.mark.parametrize(("later", "expected"), [(0, []), (1, [7]), (5, [9, 10, 11])])
+@pytest.mark.parametrize(("later", "expected"), [(0, []), (1, [7]), (10, list(range(9, 17)))])
 def test_the_gate_loads_only_the_last_few_of_a_resources_changes(agent, monkeypatch, later, expected):
     def change(times):
         for _ in range(times):
@@ -77,6 +77,21 @@ def test_the_gate_loads_only_the_last_few_of_a_resources_changes(agent, monkeypa
     assert [change.number for changes in found.values() for change in changes] == expected
     assert len(loaded) == len(expected)
     assert run.intend("email").code == ("run_held" if later else None)
+
+
+def test_premises_on_one_resource_each_count_from_their_own_reading(agent):
+    run = agent.start()
+    for key in "abc":
+        assert agent.post("/changes", {"resource": ORDER}).ok
+        run.read({"total": 42}, key=key, resource=ORDER)
+
+    found = dossier.gather(RunRow.objects.get())
+
+    assert [[change.number for change in found.foreign_changes[p.id]] for p in found.premises] == [
+        [2, 3],
+        [3],
+        [],
+    ]
 
 
 def test_a_change_made_while_the_value_was_on_its_way_counts(agent, clock):
