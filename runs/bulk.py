@@ -17,6 +17,7 @@ from runs import decisions
 from runs.assessment import current
 from runs.evidence import Decision
 from runs.models import Finding, Run
+from runs.models.run import FINDING_ORDER
 from runs.words import Code, Status
 
 MOST_RUNS = 200
@@ -48,7 +49,7 @@ def preview(by: Membership, action: Action, run_ids: Collection[UUID]) -> list[L
     runs = {run.id: current(run) for run in _runs(by, run_ids)}
     found = defaultdict(list)
     still_open = Finding.objects.filter(run__in=runs, closed_at=None).defer("payload")
-    for finding in still_open.order_by("opened_at", "code"):
+    for finding in still_open.order_by(*FINDING_ORDER):
         found[finding.run_id].append(finding)
     tallies = (
         Effect.objects.filter(run_id__in=runs)

@@ -8,6 +8,7 @@ from core.api.views import Route
 from runs.api.outputs import conflict_members
 from runs.assessment import current
 from runs.models import Finding, Run
+from runs.models.run import FINDING_ORDER
 
 
 class RunRoute(Route):
@@ -29,5 +30,5 @@ class RunRoute(Route):
 def for_listing(runs: QuerySet[Run]) -> QuerySet[Run]:
     """With what RunSerializer shows, in two queries however many they are."""
     still_open = Finding.objects.filter(closed_at=None).select_related("wait").defer("payload")
-    findings: Any = Prefetch("findings", still_open.order_by("opened_at", "code"), to_attr="open_findings")
+    findings: Any = Prefetch("findings", still_open.order_by(*FINDING_ORDER), to_attr="open_findings")
     return runs.defer("input").select_related("agent").prefetch_related(findings)

@@ -23,6 +23,9 @@ from runs.words import FINISHED, Status
 if TYPE_CHECKING:
     from runs.models.findings import Finding
 
+# Several often open at one moment, and are to be told in the same order every time.
+FINDING_ORDER = ("opened_at", "code", "message", "id")
+
 
 def new_stamp() -> int:
     # Not a count, which a restored database would reach again by another way.
@@ -184,7 +187,7 @@ class Label(models.Model):
 @Query
 def _open_findings(run_id: uuid.UUID) -> models.QuerySet["Finding"]:
     findings: models.QuerySet[Finding] = apps.get_model("runs", "Finding").objects.all()
-    return findings.filter(run=run_id, closed_at=None).defer("payload").order_by("opened_at", "code")
+    return findings.filter(run=run_id, closed_at=None).defer("payload").order_by(*FINDING_ORDER)
 
 
 @lru_cache(256)

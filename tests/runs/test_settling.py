@@ -257,3 +257,15 @@ def test_one_key_over_two_different_requests_is_a_contradiction(agent, clock):
     run.report(frozen, "applied")
 
     assert run.codes == ["effect_contradicted"]
+
+
+def test_findings_that_open_together_are_told_in_one_order(agent, clock):
+    run = agent.start()
+    for key in "dbeca":
+        run.send(key=key, outcome=None)
+
+    clock.sweep_after(61)
+
+    told = [f"“refund {key}” may or may not have happened." for key in "abcde"]
+    assert [finding["message"] for finding in run.get()["findings"]] == told
+    assert run.claim()["detail"].endswith(" ".join(told))
