@@ -1,4 +1,4 @@
-"""Where the CPU time of one write goes. Linux only."""
+"""Where the CPU time of a run or of one write goes. Linux only."""
 
 import ctypes
 import os
@@ -8,7 +8,7 @@ import psycopg
 
 from benchmarks import stage
 from benchmarks.contenders import dbos, ours
-from benchmarks.latency import CHECKPOINT, DBOS, EFFECT, ON_A_RESOURCE, STEP, WRITES
+from benchmarks.latency import CHECKPOINT, DBOS, EFFECT, ON_A_RESOURCE, RUN, STEP, WORK, WORKFLOW
 from benchmarks.report import table
 
 
@@ -40,19 +40,20 @@ def main(quick: bool = False) -> None:
         stage.process(dbos.connect, theirs) as peer,
         stage.process(ours.connect, server.url, server.token(agent="benchmark")) as client,
     ):
-        names = [DBOS, STEP, CHECKPOINT, EFFECT, ON_A_RESOURCE]
+        names = [WORKFLOW, RUN, DBOS, STEP, CHECKPOINT, EFFECT, ON_A_RESOURCE]
         spent = {name: [0.0] * 3 for name in names}
         for name in stage.alternating(names, rounds):
-            agent, url = (peer, theirs) if name == DBOS else (client, server.env["SAFEPOINT_DATABASE_URL"])
-            write, texts = WRITES[name][1], stage.texts(count)
+            is_ours = WORK[name].process != "dbos"
+            agent, url = (client, server.env["SAFEPOINT_DATABASE_URL"]) if is_ours else (peer, theirs)
+            write, texts = WORK[name].write, stage.texts(count // 10 if name in (RUN, WORKFLOW) else count)
             agent.submit(write, texts[:20]).result()
-            web = [] if name == DBOS else [process.pid for process in server.processes()]
+            web = [process.pid for process in server.processes()] if is_ours else []
             parties = [agent.submit(os.getpid).result()], web, backends(url)
             before = list(map(cpu_ms, parties))
             agent.submit(write, texts).result()
             for place, pids in enumerate(parties):
-                spent[name][place] += (cpu_ms(pids) - before[place]) / (count * rounds)
+                spent[name][place] += (cpu_ms(pids) - before[place]) / (len(texts) * rounds)
     table(
-        ["CPU ms a write", "Agent", "Server", "PostgreSQL", "In all"],
+        ["CPU ms for each", "Agent", "Server", "PostgreSQL", "In all"],
         ([name, *(f"{ms:.2f}" for ms in (*parts, sum(parts)))] for name, parts in spent.items()),
     )

@@ -45,7 +45,8 @@ def test_the_command_compares_us_with_the_peers_and_judges_each_target():
         "LangGraph PostgresSaver node",
         "10 messages of 1 KB",
     } < set(rows)
-    for name in ("Safepoint step", "Safepoint checkpoint", "Safepoint guarded effect", "`import safepoint`"):
+    works, ways = ("run", "step", "guarded effect"), ("", ", on two nodes", ", async")
+    for name in ("`import safepoint`", *(f"Safepoint {work}{way}" for work in works for way in ways)):
         assert rows[name][-1].endswith((": met", ": **missed**"))
 
 

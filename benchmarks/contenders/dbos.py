@@ -38,6 +38,17 @@ def steps(texts: list[str]) -> list[float]:
     return _take_steps()
 
 
+@DBOS.workflow()
+def _four_steps(number: int) -> None:
+    for _ in range(4):
+        _step(_texts[number])
+
+
+def workflows(texts: list[str]) -> list[float]:
+    _texts[:] = texts
+    return timed(lambda number, _: _four_steps(number), texts)
+
+
 _read_total, _plan, _refund = (DBOS.step()(step) for step in (shop.read_total, shop.plan, shop.refund))
 
 

@@ -1,10 +1,15 @@
 """Safepoint, through the public client and with its defaults."""
 
+import asyncio
+import itertools
+import time
 import uuid
+from collections.abc import Awaitable, Callable
 
 import safepoint
 from benchmarks import shop
-from benchmarks.stage import timed
+from benchmarks.stage import gaps_ms, timed
+from safepoint._http.transport import Transport
 
 _client: safepoint.Client
 
@@ -12,6 +17,13 @@ _client: safepoint.Client
 def connect(url: str, token: str) -> None:
     global _client
     _client = safepoint.Client(url, token)
+
+
+def connect_in_turn(urls: list[str], token: str) -> None:
+    """Each request goes to the next node, as behind a balancer, but with no balancer's own time."""
+    connect(urls[0], token)
+    nodes = itertools.cycle([Transport(url, token) for url in urls])
+    _client._api.transport.exchange = lambda *request: next(nodes).exchange(*request)
 
 
 @safepoint.effect(key=["number"])
@@ -51,11 +63,66 @@ def effects_on_a_premise(texts: list[str]) -> list[float]:
 
 
 def runs(texts: list[str]) -> list[float]:
-    def start_and_complete(number: int, text: str) -> None:
+    def whole_run(_: int, text: str) -> None:
         with _client.run(uuid.uuid4()) as run:
-            run.result = text
+            load_order(run.key)
+            run.step("plan", lambda: text)
+            send(1, text)
+            send(2, text)
 
-    return timed(start_and_complete, texts)
+    return timed(whole_run, texts)
+
+
+@safepoint.effect(key=["number"])
+async def asend(number: int, text: str) -> str:
+    return "sent"
+
+
+@safepoint.premise(resource="order:{order_id}")
+async def aload_order(order_id: str) -> dict[str, int]:
+    return {"total": 4000}
+
+
+async def _astep(run: safepoint.AsyncRun, key: int, text: str) -> None:
+    async def work() -> str:
+        return text
+
+    await run.step(key, work)
+
+
+async def _atimed(write: Callable[[int, str], Awaitable[object]], texts: list[str]) -> list[float]:
+    moments = [time.perf_counter()]
+    for number, text in enumerate(texts):
+        await write(number, text)
+        moments.append(time.perf_counter())
+    return gaps_ms(moments)
+
+
+def async_steps(texts: list[str]) -> list[float]:
+    async def in_a_run() -> list[float]:
+        async with _client.run(uuid.uuid4()) as run:
+            return await _atimed(lambda number, text: _astep(run, number, text), texts)
+
+    return asyncio.run(in_a_run())
+
+
+def async_effects(texts: list[str]) -> list[float]:
+    async def in_a_run() -> list[float]:
+        async with _client.run(uuid.uuid4()):
+            return await _atimed(asend, texts)
+
+    return asyncio.run(in_a_run())
+
+
+def async_runs(texts: list[str]) -> list[float]:
+    async def whole_run(_: int, text: str) -> None:
+        async with _client.run(uuid.uuid4()) as run:
+            await aload_order(run.key)
+            await _astep(run, 0, text)
+            await asend(1, text)
+            await asend(2, text)
+
+    return asyncio.run(_atimed(whole_run, texts))
 
 
 def _find_refund(effect: safepoint.Effect) -> safepoint.Applied | safepoint.Absent:
