@@ -11,13 +11,13 @@ from benchmarks.report import Row, judge
 
 SETTLE_SECONDS = 1
 MOST_PRESSES, MOST_SECONDS = 6, 60
-# Refunds that are answered before the outage, and again after it.
+# Refunds that are answered on one side of the outage.
 ORDINARY = 5
 
 
 def _spoil_keys(lines: list[str], spoil: Callable[[str], str], every: int = 1) -> list[str]:
     """The key is the last cell. With `every` above 1, the ordinary refunds keep theirs."""
-    chosen = range(1, len(lines)) if every == 1 else range(1 + ORDINARY, len(lines) - ORDINARY, every)
+    chosen = range(1, len(lines)) if every == 1 else range(1 + ORDINARY, len(lines), every)
     return [
         re.sub(r"[^,]+$", lambda key: spoil(key[0]), line) if number in chosen else line
         for number, line in enumerate(lines)
@@ -33,12 +33,13 @@ BAD_FILES: dict[str, Callable[[list[str]], list[str]]] = {
     "Every key cut short": lambda lines: _spoil_keys(lines, lambda key: key[:18]),
     "Only the rows from before the outage": lambda lines: lines[: 1 + ORDINARY],
     "Only the first third": lambda lines: lines[: len(lines) // 3],
+    "Only the last row missing": lambda lines: lines[:-1],
     "Only the last third": lambda lines: [lines[0], *lines[-len(lines) // 3 :]],
     "Some keys turned into 1.23E+19": lambda lines: _spoil_keys(lines, lambda _: "1.23E+19", every=2),
 }
 
 
-def make_doubts(here: Scene, count: int) -> list[str]:
+def make_doubts(here: Scene, count: int, *, after: int) -> list[str]:
     """Returns every order, with the ordinary ones."""
     here.ask("/profiles", {"agent": AGENT, "breaker": 0})
     here.start_worker("--concurrency=10")
@@ -48,7 +49,7 @@ def make_doubts(here: Scene, count: int) -> list[str]:
     orders += here.start_runs("during", count)
     here.wait_for_runs()
     here.bank.come_back()
-    orders += here.start_runs("after", ORDINARY)
+    orders += here.start_runs("after", after)
     here.wait_for_runs()
     # An export proves nothing about a send that could still arrive.
     time.sleep(SETTLE_SECONDS + 1)
@@ -57,7 +58,7 @@ def make_doubts(here: Scene, count: int) -> list[str]:
 
 def whole_file(count: int) -> list[Row]:
     with scene(stage.server(), settle_seconds=SETTLE_SECONDS) as here:
-        orders = make_doubts(here, count)
+        orders = make_doubts(here, count, after=ORDINARY)
         doubts = len(here.listed("/effects?state=unknown"))
         export, began = here.bank.export().encode(), time.monotonic()
         said = here.console.reconcile(export, here.bank.opened_at)
@@ -88,7 +89,8 @@ def bad_files(count: int) -> list[Row]:
     """Each is applied if the console offers that, with a period that claims the whole outage."""
     rows = []
     with scene(stage.server(), settle_seconds=SETTLE_SECONDS) as here:
-        orders, bank = make_doubts(here, count), here.bank
+        # With no answered call after them, a file that is cut short lacks nothing that we know of.
+        orders, bank = make_doubts(here, count, after=0), here.bank
         lines = bank.export().splitlines()
         for name, spoil in BAD_FILES.items():
             calls = bank.calls
@@ -98,7 +100,7 @@ def bad_files(count: int) -> list[Row]:
             here.wait_for_runs()
             sends = bank.calls - calls
             rows.append(Row(name, f"{said}. Sends: {sends}", "no send", not sends))
-        here.console.reconcile(bank.export().encode(), bank.opened_at)
+        here.console.reconcile(bank.export().encode(), bank.opened_at, len(bank.refunds))
         here.wait_for_runs("held")
         paid = bank.paid()
     once = sum(paid[order] == 1 for order in orders)

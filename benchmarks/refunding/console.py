@@ -14,7 +14,7 @@ class Console:
         self._press("Sign in")
         self._queue = self._url
 
-    def reconcile(self, export: bytes, covers_from: datetime) -> str:
+    def reconcile(self, export: bytes, covers_from: datetime, row_count: int | None = None) -> str:
         """Go from the queue as far as the pages allow, taking what they propose. Says where that ended."""
         covers = {"covers_from": covers_from, "covers_to": datetime.now(UTC)}
         self._show(self._http.get(self._queue))
@@ -25,6 +25,8 @@ class Console:
         if not self._offered("Preview"):
             return "Refused at the upload"
         typed = {name: at.replace(tzinfo=None).isoformat() for name, at in covers.items()}
+        if row_count is not None:
+            typed["row_count"] = str(row_count)
         if not self._page.select_one("[name=column] option[selected]:not([value=''])"):
             # Nothing matches, and this person tries the usual column all the same.
             self.presses += 2

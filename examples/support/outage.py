@@ -65,7 +65,8 @@ class Outage:
             "and lifts by itself when its trial gets one.</p>"
             '<p>Needs you: download <a href="/vouchers.csv" download>the shop\'s export</a>, and press '
             "Reconcile on the queue's group of unknown vouchers. The export covers the time from "
-            f"{self._opened_at:%Y-%m-%d %H:%M} UTC until you download it.</p>"
+            f"{self._opened_at:%Y-%m-%d %H:%M} UTC until you download it, and has "
+            f"<b id='rows'>{len(issued)}</b> rows.</p>"
             f'<ul id="vouchers" aria-label="Vouchers issued">{counts}</ul>'
         )
 

@@ -9,7 +9,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 from rest_framework.exceptions import ValidationError
 
-from core.http.api.fields import KEY_CHARS, Flag, Json, Name, Strict, Text
+from core.http.api.fields import KEY_CHARS, Count, Flag, Json, Name, Strict, Text
 from core.http.api.views import Action, Trial
 from core.models import Role
 from runs.api.base import RunRoute
@@ -44,6 +44,8 @@ class ReconciliationPreviewInput(Strict):
     by = Text(KEY_CHARS, blank=False, help_text="What the column holds: idempotency_key, or an argument.")
     covers_from = ZonedMoment(required=False)
     covers_to = ZonedMoment(required=False)
+    row_count = Count(required=False, help_text="How many rows the provider lists for the export.")
+    check_whole = Flag(required=False, help_text="A file that may have been cut short proves no absence.")
     status_column = Text(KEY_CHARS, required=False)
     applied_statuses = _statuses("A row with one of these shows that the effect happened.")
     excluded_statuses = _statuses("A row with one of these counts as no row.")

@@ -60,6 +60,7 @@ class TermsForm(Form):
     by = forms.CharField(max_length=KEY_CHARS, strip=False)
     covers_from = forms.DateTimeField(required=False)
     covers_to = forms.DateTimeField(required=False)
+    row_count = forms.IntegerField(min_value=0, required=False)
     status_column = forms.CharField(max_length=KEY_CHARS, required=False)
     applied_statuses = Statuses(max_length=KEY_CHARS, required=False)
     excluded_statuses = Statuses(max_length=KEY_CHARS, required=False)
@@ -178,7 +179,7 @@ def _preview(request: ConsoleRequest, kept: Upload) -> Preview:
     if not chosen["status_column"]:
         chosen |= {"applied_statuses": [], "excluded_statuses": []}
     fields = {name: column for name in kept.draft["fields"] if (column := typed.get(_FIELD + name))}
-    said = Terms(effect=kept.effect_name, result_fields=fields, **chosen)
+    said = Terms(effect=kept.effect_name, result_fields=fields, check_whole=True, **chosen)
     uploads.note(kept, period=[_in_utc(said.covers_from), _in_utc(said.covers_to)])
     return previews.preview(request.member.project_id, uploads.content(kept), said, kept.created_at)
 

@@ -21,6 +21,10 @@ class Terms:
     by: str
     covers_from: datetime | None = None
     covers_to: datetime | None = None
+    # How many rows the provider says that the export has.
+    row_count: int | None = None
+    # Without this, the operator answers for the file's being whole.
+    check_whole: bool = False
     status_column: str = ""
     applied_statuses: Sequence[str] = ()
     excluded_statuses: Sequence[str] = ()
@@ -41,6 +45,8 @@ class Sent:
     was_sent: bool = True
     in_flight: bool = False
     is_undone: bool = False
+    # A worker had the provider's answer, so we know of it without any file.
+    was_answered: bool = False
     # If it took effect, it did so between these. None if it was sent where we could not see.
     span: tuple[datetime, datetime] | None = None
     # A restore may have forgotten attempts, and the keys that they were sent under.

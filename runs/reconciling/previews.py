@@ -189,11 +189,10 @@ def _warnings(
 ) -> Iterator[str]:
     if judge.objection and any(line.outcome == Proof.UNKNOWN for line in lines):
         yield f"This file cannot show that an effect did not happen. {judge.objection}"
-    if (absent := sum(line.outcome == Proof.NOT_APPLIED for line in lines)) and not judge.is_vouched_for():
+    if (absent := sum(line.outcome == Proof.NOT_APPLIED for line in lines)) and not judge.is_shown_whole():
         yield (
-            f"{counted(absent, 'effect')} would be sent again. We know of none that happened later in the "
-            "period, so a file that was cut short or filtered could look whole. Check that the provider "
-            f"lists {counted(matches.row_count, 'row')} too."
+            f"{counted(absent, 'effect')} would be sent again, though nothing shows that the file was not "
+            "cut short. Give row_count or check_whole."
         )
     if unfit := [line.result_problem for line in lines if line.result_problem]:
         each = f"{counted(len(unfit), 'effect')} would have no result, and each run would ask a person for it"

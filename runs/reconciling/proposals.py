@@ -31,7 +31,6 @@ class Proposal:
     terms: Terms
     # How many of the sampled effects the pair matches.
     matched: int
-    rows: int
     columns: list[str]
     arguments: list[str]
     statuses: list[str]
@@ -48,9 +47,8 @@ def propose(project_id: UUID, name: str, table: Table) -> Proposal:
     pairs: dict[tuple[str, str], set[UUID]] = defaultdict(set)
     hits: Counter[tuple[str, str]] = Counter()
     examples: dict[tuple[str, str], list[tuple[Effect, Row]]] = defaultdict(list)
-    status_column, statuses, count = status_column_of(table), set[str](), 0
+    status_column, statuses = status_column_of(table), set[str]()
     for row in table.rows():
-        count += 1
         if status_column and len(statuses) < _MOST_STATUSES:
             statuses.add(row.cells.get(status_column, "").casefold()[:100])
         for column, cell in row.cells.items():
@@ -78,7 +76,7 @@ def propose(project_id: UUID, name: str, table: Table) -> Proposal:
     )
     returns, fields = shapes.describe(shape) if shape else "", list(results.fields_of(shape))
     matched, seen = len(pairs[column, by]), sorted(filter(None, statuses))
-    return Proposal(terms, matched, count, table.columns, arguments, seen, returns, fields)
+    return Proposal(terms, matched, table.columns, arguments, seen, returns, fields)
 
 
 def _values(sample: list[Effect]) -> tuple[list[str], dict[str, list[tuple[str, Effect]]]]:

@@ -8,14 +8,14 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from effects.choices import EffectState
+from effects.choices import EffectState, Witness
 from effects.models import Effect
 from runs.reconciling import keys
 from runs.reconciling.matching import Sent
 
 _FIELDS = (
     *("id", "state", "key", "in_flight", "idempotency_key", "attempts_skipped", "undone_at"),
-    *("applied_at", "settles_at", "settle_seconds"),
+    *("applied_at", "settles_at", "settle_seconds", "result_by"),
     *("attempts__idempotency_key", "attempts__sent_at", "attempts__outcome", "attempts__epoch"),
 )
 
@@ -46,6 +46,7 @@ def sent(effects: QuerySet[Effect], by: str) -> Iterator[Sent]:
             was_sent=bool(attempts),
             in_flight=effect["in_flight"],
             is_undone=effect["undone_at"] is not None,
+            was_answered=effect["state"] == EffectState.APPLIED and effect["result_by"] == Witness.WORKER,
             span=_span(effect, attempts),
             has_lost_attempts=effect["attempts_skipped"] > 0,
         )

@@ -56,11 +56,28 @@ class Judge:
         """One for each effect that is in doubt, and for each that the file disputes."""
         return [verdict for effect in self._effects if (verdict := self._verdict(effect))]
 
-    def is_vouched_for(self) -> bool:
-        """Whether a known effect was sent after the last doubt, so that a file cut short would lack it."""
-        spans = [(e.state, e.span[0]) for e in self._effects if e.span and self._is_within_period(e)]
-        last_doubt = max((at for state, at in spans if state == EffectState.UNKNOWN), default=None)
-        return last_doubt is None or any(s == EffectState.APPLIED and at >= last_doubt for s, at in spans)
+    def is_shown_whole(self) -> bool:
+        """Whether a cut at either end of the file would have been noticed.
+
+        It would if the rows are counted, or if answered calls enclose the others, in time and in the file.
+        """
+        if self._terms.row_count is not None:
+            return True
+        sends = [(e.span[0], e) for e in self._effects if e.span and self._is_within_period(e)]
+        answered = [(at, rows[0]) for at, e in sends if e.was_answered and (rows := self._matches.of(e).all)]
+        if not answered:
+            return False
+        (first_at, first_row), (last_at, last_row) = min(answered), max(answered)
+        top, bottom = sorted((first_row, last_row))
+        for at, effect in sends:
+            if not first_at <= at <= last_at:
+                if effect.state == EffectState.UNKNOWN:
+                    return False
+            elif not effect.was_answered and any(
+                not top < row < bottom for row in self._matches.of(effect).all
+            ):
+                return False
+        return True
 
     def _verdict(self, effect: Sent) -> Verdict | None:
         found = self._matches.of(effect)
@@ -147,6 +164,15 @@ class Judge:
             return f"The file is not complete: it lacks {lacks} that we know happened in that period."
         if matches.nameless_row:
             return f"Row {matches.nameless_row} has nothing in the column, and could be any effect's."
+        if self._terms.row_count not in (None, matches.row_count):
+            return (
+                f"It has {counted(matches.row_count, 'row')}, and the provider lists {self._terms.row_count}."
+            )
+        if self._terms.check_whole and not self.is_shown_whole():
+            return (
+                "It may have been cut short. Give the number of rows that the provider lists, or export "
+                "in order of time, from before the outage until after it."
+            )
         return ""
 
     def _missing(self) -> int:

@@ -54,6 +54,8 @@ def test_the_breaker_trips_and_the_shops_export_settles_its_doubts(new_page):
         button(page, "Upload").click()
         page.locator("[name=covers_from]").fill(since)
         page.locator("[name=covers_to]").fill(f"{until:%Y-%m-%dT%H:%M:%S}".removesuffix(":00"))
+        expect(shop.locator("#rows")).to_have_text("10")
+        page.locator("[name=row_count]").fill("10")
         page.locator("[name=zone]").select_option("UTC")
         button(page, "Preview").click()
         expect(page.locator("h1")).to_have_text("Decide 5 effects?")

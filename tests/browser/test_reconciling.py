@@ -19,6 +19,7 @@ def test_five_presses_clear_a_group_and_back_keeps_what_was_typed(page, agent, c
     page.get_by_role("button", name="Upload").click()
     page.locator("[name=covers_from]").fill(began)
     page.locator("[name=covers_to]").fill(now)
+    page.get_by_label("Rows that the provider lists").fill("2")
     page.get_by_role("button", name="Preview").click()
     page.wait_for_url("**/preview?*")
     page.reload()

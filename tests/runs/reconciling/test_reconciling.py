@@ -155,6 +155,7 @@ def test_the_console_proposes_previews_and_applies_and_then_keeps_no_file(agent,
         "covers_to": tokyo[1],
         "status_column": "status",
         "result_column": "id",
+        "row_count": "2",
     }
 
     refused = terms.press("Preview", **period | {"covers_to": "", "zone": "Asia/Tokyo"})
@@ -215,19 +216,38 @@ def test_a_row_for_what_is_still_to_be_sent_warns_that_approving_sends_it(agent,
     assert reconcile(operator, outage.body("a")).ok["id"] is None
 
 
-def test_the_preview_says_when_nothing_shows_that_the_file_is_whole(agent, operator, clock):
+def test_a_file_that_may_be_cut_short_is_checked_or_warned_of(agent, operator, clock):
+    began = timezone.now()
+    before = agent.start("y").send(key="y")["idempotency_key"]
+    clock.wait(1)
     outage = Outage(agent, clock, "ab")
-    [warning] = operator.post("/reconciliations/preview", outage.body("a")).ok["warnings"]
-    assert "cut short or filtered" in warning
-    assert operator.post("/reconciliations/preview", outage.body("ab")).ok["warnings"] == []
+    outage.began, outage.keys["y"] = began, before
+
+    def preview(names, **fields):
+        return operator.post("/reconciliations/preview", outage.body(names, **fields))
+
+    [warning] = preview("ya").ok["warnings"]
+    assert "cut short" in warning
+    assert outcomes(preview("ya", check_whole=True))["b"] == "unknown"
+    assert outcomes(preview("ya", row_count=3))["b"] == "unknown"
+    assert outcomes(preview("ya", row_count=2))["b"] == "not_applied"
+    assert preview("yab").ok["warnings"] == []
 
     outage.keys["z"] = agent.start("z").send(key="z")["idempotency_key"]
     clock.wait(1)
-    assert "cut short" not in str(operator.post("/reconciliations/preview", outage.body("az")).ok["warnings"])
+    assert outcomes(preview("yaz", check_whole=True))["b"] == "not_applied"
+
+
+def test_what_a_file_settled_does_not_show_that_file_to_be_whole(agent, operator, clock):
+    body = Outage(agent, clock, "abc").body("ac", check_whole=True)
+    assert outcomes(reconcile(operator, body)) == {"a": "applied", "b": "unknown", "c": "applied"}
+    assert outcomes(reconcile(operator, body)) == {"b": "unknown"}
 
 
 def test_the_period_that_the_console_asks_for_is_enough(agent, operator, clock):
     clock.wait(1.5 - timezone.now().microsecond / 1e6)
     terms = upload(Visitor(operator), Outage(agent, clock, "ab").file("a"))
     began, ended = (text.removesuffix(" UTC") for text in terms.texts("form strong"))
-    assert terms.press("Preview", covers_from=began, covers_to=ended).texts(".figure") == ["1", "1", "0", "0"]
+    period = {"covers_from": began, "covers_to": ended}
+    assert "may have been cut short" in terms.press("Preview", **period).text(".notice.warn")
+    assert terms.press("Preview", **period, row_count="1").texts(".figure") == ["1", "1", "0", "0"]

@@ -82,6 +82,34 @@ def test_no_row_is_no_proof_unless_everything_holds(effect, others, terms, reaso
     assert reason in said
 
 
+@pytest.mark.parametrize(
+    ("rows", "answered", "terms", "outcome"),
+    [
+        ("first A2 last", "first last", {}, "not_applied"),
+        ("last A2 first", "first last", {}, "not_applied"),
+        ("first A2", "first", {}, "unknown"),
+        ("A2 last", "last", {}, "unknown"),
+        ("A2", "", {}, "unknown"),
+        # Sorted by something other than time, so a cut may have taken any row.
+        ("first last A2", "first last", {}, "unknown"),
+        ("A2 first last", "first last", {}, "unknown"),
+        ("A2", "", {"row_count": 1}, "not_applied"),
+        ("A2", "", {"row_count": 2}, "unknown"),
+        ("first A2 last", "first last", {"row_count": 4}, "unknown"),
+        ("A2", "", {"row_count": 2, "check_whole": False}, "unknown"),
+    ],
+)
+def test_no_row_is_proof_only_in_a_file_that_is_shown_to_be_whole(rows, answered, terms, outcome):
+    minutes = {"first": 5, "last": 20}
+    effects = [sent("A1", minute=11), sent("A2")]
+    effects += [sent(name, "applied", minutes[name], was_answered=True) for name in answered.split()]
+    period = {"covers_from": at(0), "covers_to": at(60), "check_whole": True}
+    said = Terms(effect="e", column="ref", by="ref", **period | terms)
+    table = Table("\n".join(["ref", *rows.split(), ""]).encode())
+    verdicts = Judge(effects, match(table, said, effects), said, at(99)).verdicts()
+    assert [verdict.outcome for verdict in verdicts] == [outcome, "applied"]
+
+
 def test_effects_outside_the_period_need_no_row():
     others = (
         sent("A2", "applied", minute=-5),

@@ -50,6 +50,9 @@ def test_each_refund_happens_once_after_the_manuals_command(server, tmp_path, mo
 
     monkeypatch.setenv("SAFEPOINT_TOKEN", operator)
     assert main.main(command) == 0
+    assert "1 unknown, 0 not_applied, 1 applied" in capsys.readouterr().out
+    command += ["--rows", "1"]
+    assert main.main(command) == 0
     preview = capsys.readouterr().out
     assert "0 unknown, 1 not_applied, 1 applied" in preview
     assert main.main([*command, "--evidence", "stale"]) == 1

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--by", default="idempotency_key", help="the argument that it holds (default: the idempotency key)")
     add("--from", dest="covers_from", metavar="TIME", help="the file's period, as 2030-01-31T09:00Z")
     add("--to", dest="covers_to", metavar="TIME", help="its end, no later than the moment of the export")
+    add("--rows", dest="row_count", type=int, metavar="N", help="how many rows the provider lists for it")
     add("--status-column", metavar="COLUMN")
     add(
         "--applied", dest="applied_statuses", action="append", metavar="STATUS", help="means that it happened"
@@ -44,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def carry_out(api: Connection, fields: Json, *, wants_json: bool) -> int:
     confirmation = {name: fields.pop(name) for name in _CONFIRMATION if name in fields}
     path: Path = fields["file"]
-    body = fields | {"file": base64.b64encode(_read(path)).decode(), "name": path.name}
+    body = fields | {"file": base64.b64encode(_read(path)).decode(), "name": path.name, "check_whole": True}
     body["result_fields"] = dict(fields.get("result_fields", ()))
     if "evidence" not in confirmation:
         preview = drive(api.send(BLOCKING, post("/reconciliations/preview", body))).body
