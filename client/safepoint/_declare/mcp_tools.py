@@ -13,6 +13,9 @@ from safepoint._http.api import Json, present
 RESEND_SECONDS = 3600
 # Before the server's name, in an intent's `function`.
 ORIGIN = "mcp:"
+# The JSON-RPC errors that come before a tool runs: no such method, bad arguments, unfit headers, capabilities
+# or version, and a page that the user must open first. The SDK makes up the others when an answer is lost.
+REFUSING_CODES = frozenset({-32601, -32602, -32020, -32021, -32022, -32042})
 
 _LOST_ANSWER = re.compile(
     r"""
