@@ -19,6 +19,9 @@ def server_error(request: HttpRequest) -> HttpResponse:
         return _shown(request, problems.of_limit(error), str(error))
     if outages.noticed(error):
         return _shown(request, problems.unavailable(), _OUTAGE)
+    if request.path.startswith("/api/"):
+        # A client takes any other kind of answer for a proxy's, and tries again.
+        return problems.problem(500, "server_error", "Safepoint failed. The server's log has the cause.")
     return defaults.server_error(request)
 
 

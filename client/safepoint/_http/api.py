@@ -23,9 +23,26 @@ _REPLY_SECONDS = 10.0
 _SLOWEST_BYTES_PER_SECOND = 2**20
 _RETRIED_STATUSES = (408, 429, 502, 503, 504)
 _LONGEST_PAUSE_SECONDS = 2.0
+# By the end of a POST's path, a member of our answer. A gateway's own 200 must not pass for a stored write.
+_PROOFS = {
+    "checkpoints": "seq",
+    "claim": "epoch",
+    "complete": "status",
+    "effects": "action",
+    "outcome": "state",
+    "premises": "id",
+    "save": "id",
+    "steps": "key",
+    "waits": "id",
+    "writes": "id",
+}
 # Not the module's generator: retries must not disturb a sequence that the agent has seeded.
 _jitter = random.SystemRandom()
 _parse = json.JSONDecoder().decode
+
+
+class TooLargeForProxy(Unavailable):
+    """Safepoint never saw the request, and would take it once the proxy's limit is raised."""
 
 
 @dataclass(slots=True)
@@ -90,11 +107,17 @@ class Api:
                 if failure.lasting:
                     break
             else:
-                if response.status < 500 and response.status not in _RETRIED_STATUSES:
-                    return self._read(response)
-                reason = f"it answered {response.status}"
-                if response.status not in _RETRIED_STATUSES:
-                    break
+                body = _our_answer(request, response)
+                if body is None:
+                    if response.status == 413:
+                        raise self._too_large(request, response)
+                    reason = not_ours(response)
+                elif response.status < 500 and response.status not in _RETRIED_STATUSES:
+                    return _read(response.status, body)
+                else:
+                    reason = f"it answered {response.status}. {body['detail']}"
+                    if response.status not in _RETRIED_STATUSES:
+                        break
                 pause = _seconds(response.retry_after)
             if now() >= deadline:
                 break
@@ -104,23 +127,42 @@ class Api:
             await io.sleep(max(0.0, min(max(pause, _backoff_seconds(tries)), deadline - now())))
         raise Unavailable(f"The Safepoint server at {self.transport.url} is unavailable: {reason}")
 
-    def _read(self, response: Response) -> Reply:
-        status, body = response.status, _json_object(response.body)
-        if body is not None and 200 <= status < 300:
-            return Reply(None, body)
-        if body is None or not isinstance(body.get("code"), str):
-            raise self.foreign_answer(status, response.location)
-        if status == 409:
-            return Reply(body["code"], body)
-        raise refusal(body, status)
-
-    def foreign_answer(self, status: int, location: str | None = None) -> ApiError:
-        moved = f", a redirect to {location}," if location else ","
-        return ApiError(
-            f"{self.transport.url} answered {status}{moved} which is not Safepoint's answer. "
-            "Check SAFEPOINT_URL and any proxy in between.",
-            status=status,
+    def _too_large(self, request: Request, response: Response) -> TooLargeForProxy:
+        return TooLargeForProxy(
+            f"A proxy{_named(response)} in front of {self.transport.url} refused "
+            f"{len(request.body or b''):,} bytes with 413. Raise its limit on a request's body to "
+            f"{MAX_BODY_BYTES // 2**20} MiB; in nginx that is client_max_body_size."
         )
+
+
+def _our_answer(request: Request, response: Response) -> Json | None:
+    """None if something else answered, such as a proxy. That says nothing about the request."""
+    if (body := _json_object(response.body)) is None:
+        return None
+    if 200 <= response.status < 300:
+        proof = request.body and _PROOFS.get(request.path.rpartition("/")[2])
+        return body if not proof or proof in body else None
+    return body if all(isinstance(body.get(name), str) for name in ("code", "detail")) else None
+
+
+def _read(status: int, body: Json) -> Reply:
+    if status < 300:
+        return Reply(None, body)
+    if status == 409:
+        return Reply(body["code"], body)
+    raise refusal(body, status)
+
+
+def not_ours(response: Response) -> str:
+    moved = f", a redirect to {response.location}" if response.location else ""
+    return (
+        f"something else{_named(response)} answered {response.status}{moved}. "
+        "Check SAFEPOINT_URL and any proxy in between."
+    )
+
+
+def _named(response: Response) -> str:
+    return f" ({response.server[:80]})" if response.server else ""
 
 
 def refusal(problem: Json, status: int = 409) -> ApiError:
@@ -143,7 +185,7 @@ def refuses_payload(error: Exception) -> bool:
 def _json_object(data: bytes) -> Json | None:
     try:
         parsed = _parse(data.decode())
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return parsed if isinstance(parsed, dict) else None
 

@@ -39,8 +39,8 @@ class Pool:
             # Whatever cut this one off has likely cut off the others. Each would cost a timeout.
             self.close()
             raise
-        found = response.headers
-        return Response(response.status, response.data, found.get("Retry-After"), found.get("Location"))
+        headers = map(response.headers.get, ("Retry-After", "Location", "Server"))
+        return Response(response.status, response.data, *headers)
 
     def close(self) -> None:
         self._manager.clear()

@@ -30,6 +30,7 @@ class Response(NamedTuple):
     body: bytes
     retry_after: str | None = None
     location: str | None = None
+    server: str | None = None
 
 
 class Transport:

@@ -187,8 +187,6 @@ class Runs:
                 raise reason
             await _wait(call, waiter, reply)
             request = post("/runs/claim", body, once=True)
-        if "epoch" not in reply.body:
-            raise self._api.foreign_answer(200)
         if key in self._open:
             self._close(key)
         session = Session(self._api, reply.body, WAIT_SECONDS)

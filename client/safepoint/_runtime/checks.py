@@ -16,7 +16,7 @@ from safepoint._declare.signatures import Arguments, Function
 from safepoint._drivers import Driver, drive, in_thread
 from safepoint._errors import DecodeError, EncodeError, SafepointError, UsageError, error_text
 from safepoint._failures import cancellation_in
-from safepoint._http.api import Json, post, refuses_payload
+from safepoint._http.api import Json, TooLargeForProxy, post, refuses_payload
 from safepoint._privacy.seal import Seal
 from safepoint._privacy.secrets import Secrets
 from safepoint._runtime import checkers, context
@@ -101,7 +101,8 @@ async def _answer_together(
     try:
         await api.send(io, post("/checks/answers", {"answers": {e.check["id"]: e.report for e in good}}))
     except SafepointError as error:
-        if not refuses_payload(error):
+        # One at a time, they may fit.
+        if not (refuses_payload(error) or isinstance(error, TooLargeForProxy)):
             raise
         return {each.check["id"]: await _deliver(api, io, each) for each in good}
     return {each.check["id"]: None for each in good}

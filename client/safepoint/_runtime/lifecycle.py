@@ -202,8 +202,6 @@ class Claim:
             else:
                 await waiter.clear(reply, run.get("policy", {}).get("lease_seconds", 0))
             reply = await self.api.send(io, post("/runs/claim", body, once=True), retry_seconds=retry_seconds)
-        if "epoch" not in reply.body:
-            raise self.api.foreign_answer(200)
         return reply.body
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from safepoint._drivers import BLOCKING, Driver, drive
 from safepoint._errors import ApiError, SafepointError, Unavailable
-from safepoint._http.api import Api, Json, Request, post, refusal, refuses_payload
+from safepoint._http.api import Api, Json, Request, TooLargeForProxy, post, refusal, refuses_payload
 from safepoint._http.spool import discard
 from safepoint._runtime.connection import Connection
 from safepoint._runtime.session import Session
@@ -69,8 +69,7 @@ class Outcome:
             if not refuses_payload(error):
                 raise
             if "result" not in self._report:
-                # A proxy's refusal has no code, and may pass.
-                if isinstance(error, ApiError) and error.code:
+                if isinstance(error, ApiError):
                     discard(self._file)
                 raise
             log.warning("%s The effect is recorded as applied, with no result.", error)
@@ -78,8 +77,6 @@ class Outcome:
             return await self.send(api, io, retry_seconds)
         if reply.conflict:
             raise refusal(reply.body)
-        if "state" not in reply.body:
-            raise api.foreign_answer(200)
         discard(self._file)
         return reply.body
 
@@ -109,21 +106,28 @@ async def deliver_spooled(
 ) -> None:
     """Deliver what any process has left on this machine: all of that run's, and some of the rest."""
     own, others = api.spool.waiting(run_key)
+    too_large = None
     for file in [*own, *others[:_OTHERS_AT_ONCE]]:
         if (entry := api.spool.read(file)) is None:
             continue
         try:
             effect = await Outcome.spooled(entry, file).send(api, io, retry_seconds if file in own else 0)
-        except Unavailable:
+        except Unavailable as error:
             # So that one which always fails does not stand in front of the rest.
             api.spool.failed.add(file)
-            return
+            if not isinstance(error, TooLargeForProxy):
+                return
+            if file in own:
+                # The run would find that effect in doubt, though its outcome is known.
+                too_large = error
         except SafepointError as error:
             api.spool.refused.add(file)
             level = logging.WARNING if file in own else logging.INFO
             log.log(level, "The spooled outcome %s was not taken from this agent. %s", file, error)
         else:
             log.info("Delivered the spooled outcome of %s %s.", effect["name"], effect["key"])
+    if too_large:
+        raise too_large
 
 
 def withdraw_later(session: Session, intent: Request) -> None:

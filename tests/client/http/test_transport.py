@@ -67,9 +67,16 @@ def test_a_connection_that_was_closed_while_idle_is_replaced(report, retry_secon
         (502, b"<html>"),
         (503, {}),
         (429, {}),
+        (404, b"404 page not found"),
+        (521, b"<html>Web server is down</html>"),
+        (500, b"<html>"),
+        (403, {"code": "forbidden", "message": "by the gateway"}),
+        (409, {"code": "conflict"}),
+        (302, b"", {"Location": "/maintenance"}),
+        (200, b"<html>Back soon</html>"),
         (200, b"{", {"Content-Length": 9, "Connection": "close"}),
     ],
-    ids=["lost reply", "502", "503", "429", "cut short"],
+    ids=["lost reply", "502", "503", "429", "404", "521", "500", "403", "409", "302", "200", "cut short"],
 )
 def test_a_request_with_no_usable_reply_is_sent_again_as_the_same_request(report, failure):
     with answering(failure, failure, OK) as stub, safepoint.Client(stub.url, "t") as client:
@@ -171,8 +178,10 @@ def test_a_refusal_is_not_retried_and_names_the_field(report):
 def test_an_answer_from_something_else_points_at_the_address(answer):
     with (
         answering(answer) as stub,
-        safepoint.Client(stub.url, "t") as client,
-        pytest.raises(safepoint.ApiError, match="Check SAFEPOINT_URL"),
+        safepoint.Client(stub.url, "t", retry_seconds=0) as client,
+        pytest.raises(
+            safepoint.Unavailable, match=rf"\(BaseHTTP.*\) answered {answer[0]}. Check SAFEPOINT_URL"
+        ),
     ):
         client.report_change("order:1")
 
@@ -180,16 +189,25 @@ def test_an_answer_from_something_else_points_at_the_address(answer):
 def test_a_success_from_something_else_does_not_enter_a_run():
     with (
         answering((200, {"ok": True})) as stub,
-        safepoint.Client(stub.url, "t") as client,
-        pytest.raises(safepoint.ApiError, match="Check SAFEPOINT_URL"),
+        safepoint.Client(stub.url, "t", retry_seconds=0) as client,
+        pytest.raises(safepoint.Unavailable, match="Check SAFEPOINT_URL"),
         client.run("ticket"),
     ):
         pytest.fail("The run was entered.")
 
 
+def test_a_fault_in_the_server_itself_is_not_retried():
+    with answering((500, {"code": "server_error", "detail": "See the log."})) as stub:
+        with safepoint.Client(stub.url, "t") as client, pytest.raises(safepoint.Unavailable, match="the log"):
+            client.report_change("order:1")
+
+        assert len(stub.seen) == 1
+
+
 def test_a_redirect_is_not_followed_so_the_token_goes_nowhere_else():
     with answering(OK) as elsewhere, answering((307, b"", {"Location": elsewhere.url})) as stub:
-        with safepoint.Client(stub.url, "t") as client, pytest.raises(safepoint.ApiError, match="a redirect"):
+        client = safepoint.Client(stub.url, "t", retry_seconds=0)
+        with client, pytest.raises(safepoint.Unavailable, match="a redirect"):
             client.report_change("order:1")
 
         assert not elsewhere.seen
