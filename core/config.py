@@ -141,6 +141,11 @@ def public_url(folder: Path) -> str:
         parts = urlsplit("")
     if parts.scheme not in {"http", "https"} or not parts.hostname:
         raise ImproperlyConfigured("SAFEPOINT_URL must be an address such as https://safepoint.example.")
+    if url.partition("://")[2] != parts.netloc or "@" in parts.netloc:
+        raise ImproperlyConfigured(
+            "SAFEPOINT_URL must have only a host and a port: Safepoint cannot be served under a path. "
+            "Give it a name of its own, such as https://safepoint.example."
+        )
     return url
 
 

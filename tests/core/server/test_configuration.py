@@ -1,6 +1,10 @@
 import re
 from pathlib import Path
 
+import pytest
+from django.core.exceptions import ImproperlyConfigured
+
+from core import config
 from core.server.cli import COMMANDS
 
 ROOT = Path(__file__).parents[3]
@@ -21,3 +25,13 @@ def test_the_manual_lists_every_command():
     assert [
         name for name, listed in COMMANDS.items() if listed.summary and f"`safepoint {name}" not in page
     ] == []
+
+
+@pytest.mark.parametrize("rest", ["a.example/safepoint", "a.example/?x", "a.example#x", "ada:pw@a.example"])
+def test_a_public_address_with_more_than_a_host_is_refused(monkeypatch, tmp_path, rest):
+    monkeypatch.setenv("SAFEPOINT_URL", f"https://{rest}")
+    with pytest.raises(ImproperlyConfigured, match="cannot be served under a path"):
+        config.public_url(tmp_path)
+
+    monkeypatch.setenv("SAFEPOINT_URL", "https://a.example:8443/")
+    assert config.public_url(tmp_path) == "https://a.example:8443"
