@@ -4,24 +4,15 @@ from django.apps import AppConfig
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 
+from core.db import sessions
+
 
 class CoreConfig(AppConfig):
     name = "core"
 
     def ready(self) -> None:
-        connection_created.connect(_set_up_session)
+        connection_created.connect(sessions.set_up)
         connection_created.connect(_guard_batches)
-
-
-def _set_up_session(connection: BaseDatabaseWrapper, **_: Any) -> None:
-    if connection.vendor == "postgresql":
-        # On large tables PostgreSQL would spend seconds compiling queries that run in a millisecond.
-        connection.connection.execute("SET jit = off")
-        # An intent that is acknowledged before it is on the disk can become a repeated effect.
-        connection.connection.execute(
-            "SELECT set_config('synchronous_commit', 'on', false)"
-            " WHERE current_setting('synchronous_commit') = 'off'"
-        )
 
 
 def _guard_batches(connection: BaseDatabaseWrapper, **_: Any) -> None:

@@ -1,5 +1,6 @@
 """Fills a vacant database from a snapshot: all of it or, whatever goes wrong, none."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ from core.backups import tables
 from core.backups.archive import draft_of
 from core.backups.saving import MIGRATIONS_TABLE, Snapshot, lift_timeouts, plan_for, tables_after
 from core.backups.tables import StoredTable
-from core.db import migrating
+from core.db import clock, migrating, sessions
 from core.errors import Refusal
 from core.models import Operator, Project
 from core.server.preflight import sole_server
@@ -51,10 +52,15 @@ def require_sole_use(database: Database) -> None:
     """On SQLite, this also keeps others out until the connection closes."""
     with database.cursor() as cursor:
         if database.vendor == "postgresql":
-            cursor.execute(
+            others = (
                 "SELECT 1 FROM pg_stat_activity"
                 " WHERE datname = current_database() AND pid <> pg_backend_pid() AND usesysid IS NOT NULL"
             )
+            if sessions.is_pooled(database):
+                # A pooler keeps connections that nobody uses. A node asks the time, so it would be heard.
+                time.sleep(clock.WATCH_SECONDS + 0.5)
+                others += " AND (state <> 'idle' OR query_start > now())"
+            cursor.execute(others)
             if cursor.fetchone():
                 raise Refusal(_IN_USE)
             return

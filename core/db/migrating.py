@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from django.apps import apps
@@ -61,10 +61,18 @@ def alone() -> Iterator[None]:
     with (settings.DATA_DIR / "migrate.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
-            if connection.vendor == "postgresql":
-                with connection.cursor() as cursor:
-                    cursor.execute("SELECT pg_advisory_lock(%s)", [_ADVISORY_LOCK])
-            yield
+            with _locked_transaction() if connection.vendor == "postgresql" else nullcontext():
+                yield
         finally:
-            # Ending the session is what releases the advisory lock.
             connection.close()
+
+
+@contextmanager
+def _locked_transaction() -> Iterator[None]:
+    # The lock is the transaction's, because behind a pooler a session's lock outlives its client.
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+            # PostgreSQL alters no table that has checks outstanding, as one migration may leave for the next.
+            cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
+        yield

@@ -3,7 +3,7 @@
 import fcntl
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from django.conf import settings
@@ -27,6 +27,11 @@ def write_transaction() -> Iterator[None]:
             conflict = error
     if conflict:
         raise conflict
+
+
+def cursor_transaction() -> AbstractContextManager[object]:
+    """Around `iterator()`, if no transaction is open. Behind a pooler, a cursor lasts no longer than one."""
+    return transaction.atomic() if ON_POSTGRESQL else nullcontext()
 
 
 def after_commit(work: Callable[[], None], *, robust: bool = False) -> None:

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import connection
 
 from core import encryption
-from core.db import clock
+from core.db import clock, sessions
 from core.db.migrating import require_migrated
 from core.db.transactions import write_transaction
 from core.errors import Refusal
@@ -72,9 +72,14 @@ def warn_of_losses() -> None:
         log.warning("%s", lost)
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
-            cursor.execute("SHOW fsync")
-            if cursor.fetchone()[0] == "off":
-                log.warning("PostgreSQL has fsync off, so a power cut can make it forget effects.")
+            cursor.execute("SELECT current_setting('fsync'), current_setting('jit')")
+            fsync, jit = cursor.fetchone()
+        if fsync == "off":
+            log.warning("PostgreSQL has fsync off, so a power cut can make it forget effects.")
+        if jit == "on":
+            log.warning(
+                "PostgreSQL's JIT slows searches of large tables. %s", sessions.how_to_set("jit = off")
+            )
 
 
 def require_shared_broker() -> None:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
+from core.db.transactions import cursor_transaction
 from core.errors import Invalid
 from core.http.limits import memory
 from core.payloads import Payload
@@ -78,11 +79,12 @@ def preview(project_id: UUID, raw: bytes, terms: Terms, read_at: datetime) -> Pr
         raise Invalid("effect", f"The project has no effect named “{printable(terms.effect)}”.")
     table = table_of(raw, encoding=terms.encoding, column=terms.column)
     _require_columns(table, terms)
-    every = record.sent(effects, terms.by)
-    if effects.count() > FEW_EFFECTS:
-        doubts = list(record.sent(effects.filter(state=EffectState.UNKNOWN), terms.by))
-        every = _relevant(every, doubts, table, terms)
-    sent = list(every)
+    with cursor_transaction():
+        every = record.sent(effects, terms.by)
+        if effects.count() > FEW_EFFECTS:
+            doubts = list(record.sent(effects.filter(state=EffectState.UNKNOWN), terms.by))
+            every = _relevant(every, doubts, table, terms)
+        sent = list(every)
     matches = matching.match(table, terms, sent)
     judge = rules.Judge(sent, matches, terms, read_at)
     verdicts = judge.verdicts()
@@ -151,7 +153,8 @@ def _lines(
         )
         held = holds.of_runs(runs)
         # Read last: if it is what was judged, then so is all that the line is bound to.
-        latest = {effect.id: effect for effect in record.sent(chosen, terms.by)}
+        with cursor_transaction():
+            latest = {effect.id: effect for effect in record.sent(chosen, terms.by)}
         for verdict in batch:
             if latest[verdict.effect_id] != judged[verdict.effect_id]:
                 verdict = replace(

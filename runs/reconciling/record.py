@@ -25,7 +25,7 @@ def named(project_id: UUID, name: str) -> QuerySet[Effect]:
 
 
 def sent(effects: QuerySet[Effect], by: str) -> Iterator[Sent]:
-    """It is one query, so an effect and its attempts are of the same moment."""
+    """It is one query, so an effect and its attempts are of the same moment. It needs a transaction."""
     fields = _FIELDS if by == keys.BY_KEY else (*_FIELDS, "request")
     rows = effects.order_by("id", "attempts__number").values(*fields).iterator(500)
     for _, group in groupby(rows, lambda row: row["id"]):

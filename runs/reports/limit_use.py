@@ -12,7 +12,7 @@ from django.db.models import F
 from django.utils import timezone
 from prometheus_client.core import GaugeMetricFamily
 
-from core.db.transactions import write_transaction
+from core.db.transactions import cursor_transaction, write_transaction
 from core.models import Agent, Profile
 from core.sealed import holds_sealed
 from core.text import printable
@@ -96,11 +96,11 @@ def _use(agent: Agent, limit: Limit, runs: Sequence[UUID]) -> tuple[Use, UUID | 
     sent = Effect.objects.filter(run_id__in=runs).exclude(state=EffectState.NOT_APPLIED)
     names = [name for name in sent.values_list("name", flat=True).distinct() if limit.covers(name)]
     amounts = defaultdict(list)
-    for effect in (
-        sent.filter(name__in=names).only("run_id", *(["request"] if limit.sum else [])).iterator(20)
-    ):
-        request = effect.request if limit.sum else None
-        amounts[effect.run_id].append(limit.amount_in(request and request.load()))
+    covered = sent.filter(name__in=names).only("run_id", *(["request"] if limit.sum else []))
+    with cursor_transaction():
+        for effect in covered.iterator(20):
+            request = effect.request if limit.sum else None
+            amounts[effect.run_id].append(limit.amount_in(request and request.load()))
     uses = [
         (Use(limit, reduce(EXACT.add, filter(None, each), Decimal(0)), each.count(None)), run_id)
         for run_id, each in amounts.items()

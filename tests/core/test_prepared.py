@@ -3,7 +3,8 @@
 import pytest
 from django.db import DataError, IntegrityError, OperationalError, connection, connections, transaction
 
-from core.db.sql import running, writes
+from core.db import sessions
+from core.db.sql import writes
 from core.db.sql.running import execute
 from core.models import Reply
 from core.payloads import Payload
@@ -41,7 +42,7 @@ def test_a_value_that_does_not_fit_is_refused_and_never_cut(kind, value):
 
 @on_postgresql
 def test_only_so_many_statements_stay_prepared(monkeypatch):
-    monkeypatch.setattr(running, "KEPT_STATEMENTS", 3)
+    monkeypatch.setattr(sessions, "KEPT_STATEMENTS", 3)
     connection.close()
 
     assert [ask(f"SELECT $1::integer + {n % 5}", n) for n in range(10)] == [[(n + n % 5,)] for n in range(10)]

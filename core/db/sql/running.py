@@ -1,6 +1,5 @@
 """Runs a statement that was put together once, as a prepared one."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
@@ -13,9 +12,6 @@ ON_POSTGRESQL = connection.vendor == "postgresql"
 
 if ON_POSTGRESQL:
     from psycopg import RawCursor
-
-# For each connection. Each holds a plan in PostgreSQL's memory.
-KEPT_STATEMENTS = 150
 
 
 def mark(number: int) -> str:
@@ -62,8 +58,7 @@ def _executed(database: Any, sql: str, parameters: Sequence[Any]) -> Iterator[An
             database.queries_log.append({"sql": sql, "time": "0"})
         link = database.connection
         if ON_POSTGRESQL:
-            # Django turns preparing off. With this threshold, only a statement that asks for it is prepared.
-            link.prepare_threshold, link.prepared_max = sys.maxsize, KEPT_STATEMENTS
+            # Behind a pooler, preparing stays off and `prepare` does nothing: see core.db.sessions.
             with RawCursor(link) as cursor:
                 yield cursor.execute(sql, parameters, prepare=True)
         else:
