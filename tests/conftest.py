@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 import pytest
 from django.contrib.contenttypes.management import create_contenttypes
+from django.db import connection
 from django.db.models.signals import post_migrate
 
 from tests.support.server import Server
@@ -16,6 +17,19 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"db", "transactional_db"} & set(item.fixturenames):
             item.add_marker(pytest.mark.database)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _empty_tables_by_deleting():
+    """TRUNCATE makes a new file for every table and index, which takes longer than most tests do."""
+
+    def deletions(style, tables, **_):
+        return [f"DELETE FROM {connection.ops.quote_name(table)}" for table in tables]
+
+    with pytest.MonkeyPatch.context() as patch:
+        if connection.vendor == "postgresql":
+            patch.setattr(connection.ops, "sql_flush", deletions)
+        yield
 
 
 @pytest.fixture(scope="session")
