@@ -21,6 +21,7 @@ PARTS = {
     "cpu_time": "Where the time goes",
     "throughput": "Many agents",
     "checkpoints": "Large and late checkpoints",
+    "premises": "Many premises",
     "conversation_storage": "A conversation's storage",
     "langgraph_storage": "The same conversation in LangGraph",
     "scale": "A million runs",

@@ -101,6 +101,10 @@ def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Chan
     }
 
 
+def any_by_others(run_id: UUID) -> bool:
+    return bool(_overtaken.committed(run_id))
+
+
 def _foreign(run_id: UUID, digest: str | OuterRef, after: int | OuterRef) -> QuerySet[Change]:
     own = Q(effect__run_id=run_id) | Q(effect__in=Share.objects.filter(run_id=run_id).values("effect"))
     counted = Q(effect=None) | ~(own | Q(effect__state=EffectState.NOT_APPLIED))
@@ -116,7 +120,8 @@ def _last(digest: str) -> QuerySet[Change]:
 def _overtaken(run_id: UUID) -> QuerySet[Premise]:
     """For each resource that others changed, the run's premise that has accepted the least."""
     place = Window(RowNumber(), partition_by="resource_digest", order_by="accepted_change")
-    oldest = Premise.objects.filter(run_id=run_id).relied_on().alias(place=place).filter(place=1).values("id")
+    named = Premise.objects.filter(run_id=run_id).relied_on().exclude(resource_digest="")
+    oldest = named.alias(place=place).filter(place=1).values("id")
     # Not EXISTS: for a busy resource, PostgreSQL may expect an early match and scan the table.
     newest = _foreign(run_id, OuterRef("resource_digest"), OuterRef("accepted_change")).values("number")[:1]
     overtaken = Premise.objects.filter(id__in=oldest, accepted_change__lt=Subquery(newest))

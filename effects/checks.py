@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from core.db.sql.queries import Query
 from effects.choices import CheckBy, CheckOutcome
@@ -36,11 +36,12 @@ def sync(
 ) -> list[Check]:
     """Move and withdraw the open rows, and open new ones. Return those that are then open."""
     unwanted = {check.subject_id: check for check in rows}
-    current = []
+    current, void = [], []
     for want in wants:
         check = unwanted.pop(want.subject_id, None)
         if check and want.void_before and looked_at(check) < want.void_before:
             close(check, CheckOutcome.WITHDRAWN, now)
+            void.append(check)
             check = None
         if check is None:
             check = Check(agent_id=agent_id, run_id=run_id, name=want.name, by=want.by, asked_at=now)
@@ -51,6 +52,7 @@ def sync(
         current.append(check)
     for check in unwanted.values():
         close(check, CheckOutcome.WITHDRAWN, now)
+    clear_older([*void, *unwanted.values()], now)
     return current
 
 
@@ -84,10 +86,20 @@ def withdraw(checks: QuerySet[Check], now: datetime) -> None:
 def close(check: Check, outcome: CheckOutcome, now: datetime, error: str = "") -> None:
     check.closed_at, check.outcome, check.error = now, outcome, error
     check.save_changes()
-    # A waiting run is checked every few minutes for days. Its history keeps the answers that mattered.
-    same = Check.objects.filter(run_id=check.run_id, effect=check.effect_id, premise=check.premise_id)
-    old = same.filter(closed_at__lt=now - ANSWERED_LIFE)
-    (old.filter(outcome=outcome) if outcome == CheckOutcome.WITHDRAWN else old).delete()
+
+
+def clear_older(checks: Sequence[Check], now: datetime) -> None:
+    """A waiting run is checked every few minutes for days. Its history keeps the answers that mattered."""
+    if not (closed := [check for check in checks if check.closed_at == now]):
+        return
+    withdrawn = {check.subject_id for check in closed if check.outcome == CheckOutcome.WITHDRAWN}
+    answered = {check.subject_id for check in closed if check.outcome != CheckOutcome.WITHDRAWN}
+    old = Check.objects.filter(run_id=closed[0].run_id, closed_at__lt=now - ANSWERED_LIFE)
+    old.filter(_about(answered) | _about(withdrawn) & Q(outcome=CheckOutcome.WITHDRAWN)).delete()
+
+
+def _about(subject_ids: set[UUID]) -> Q:
+    return Q(effect__in=subject_ids) | Q(premise__in=subject_ids)
 
 
 def note_failure(

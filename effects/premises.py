@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from core.db.sql.queries import Query
 from core.payloads import NULL, Payload
@@ -14,6 +14,9 @@ from effects import changes, checks, compare
 from effects.checks import CheckSpec
 from effects.choices import EffectState, OnChange
 from effects.models import Check, Effect, Premise, Share
+
+FOREMOST = 8
+_PAYLOADS = ("request", "value", "baseline", "latest")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +43,23 @@ class PremiseReading:
 @Query
 def of_run(run_id: UUID) -> QuerySet[Premise]:
     """Those that it still relies on."""
-    relied_on = Premise.objects.filter(run_id=run_id).relied_on()
-    return relied_on.defer("request", "value", "baseline", "latest").order_by("seq")
+    return _relied_on(run_id).order_by("seq")
+
+
+@Query
+def foremost(run_id: UUID) -> QuerySet[Premise]:
+    """The first few to need attention: those that are not `is_calm`, and then those seen longest ago."""
+    calm = Q(stale=False, failing_since_at=None, differences={})
+    return _relied_on(run_id).annotate(is_calm=calm).order_by("is_calm", "checked_at")[:FOREMOST]
+
+
+@Query
+def _on_resource_or_none(run_id: UUID, digest: str) -> QuerySet[Premise]:
+    return _relied_on(run_id).filter(Q(resource_digest=digest) | Q(resource_digest="")).order_by("seq")
+
+
+def _relied_on(run_id: UUID) -> QuerySet[Premise]:
+    return Premise.objects.filter(run_id=run_id).relied_on().defer(*_PAYLOADS)
 
 
 def record(premise: Premise, reading: PremiseReading, *, seq: int, now: datetime) -> None:
@@ -153,7 +171,7 @@ def note_own_effect(
     if not effect.changes:
         return
     attempts = list(effect.attempts.exclude(outcome=EffectState.NOT_APPLIED))
-    touched, read = [], of_run(run_id) if among is None else among
+    touched, read = [], _within_reach(run_id, effect) if among is None else among
     for premise in read:
         # A later reading already shows what the effect did.
         is_older = effect.applied_at is None or premise.read_at <= effect.applied_at
@@ -171,6 +189,15 @@ def note_own_effect(
             premise.own_changes = sorted({*premise.own_changes, *masks})
             touched.append(premise)
     doubt(touched, now)
+
+
+def _within_reach(run_id: UUID, effect: Effect) -> list[Premise]:
+    """Those that `masks_of` needs. Where either has no resource, it goes by the keys of all the others."""
+    if effect.resource:
+        near = _on_resource_or_none(run_id, changes.resource_digest(effect.project_id, effect.resource))
+        if all(premise.resource for premise in near):
+            return near
+    return of_run(run_id)
 
 
 def note_shared_effects(run_id: UUID, now: datetime, live_epoch: int | None) -> None:

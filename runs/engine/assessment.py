@@ -11,7 +11,7 @@ from effects.models import Check
 from runs.choices import EventKind, Interruption, Status
 from runs.engine import batches, effect_changed, findings, lifecycle, unjudged, wake
 from runs.engine.enqueue import prompt_probes, prompt_summons
-from runs.engine.load_facts import LoadedRun, load_run
+from runs.engine.load_facts import LoadedRun, load_for_gate, load_run
 from runs.engine.replanning import replan
 from runs.engine.transaction import RunTransaction, locked_run
 from runs.gate import Ask, Verdict, judge
@@ -46,7 +46,7 @@ def _assess(txn: RunTransaction, ask: Ask) -> Assessment:
         effect_changed.note_shared_news(run)
     replanned = False
     while True:
-        loaded = load_run(run, txn.rows)
+        loaded = load_for_gate(txn.rows, txn.now, ask)
         if failed_before := unjudged.among(loaded.open_findings):
             unjudged.recover(txn, failed_before)
             continue

@@ -5,14 +5,14 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from core.sealed import holds_sealed
-from effects import changes, compare
+from effects import changes, compare, premises
 from effects.choices import EffectState, OnChange, Scope
 from effects.models import Change, Effect, Premise
 from effects.rules import SEND_MARGIN, Doubt
 from runs.choices import Closure, Status
 from runs.engine.rows import Rows
 from runs.finding_codes import ClearedBy, FindingCode
-from runs.gate import EffectFacts, FindingDraft, PremiseFacts, RunFacts
+from runs.gate import Ask, EffectFacts, FindingDraft, PremiseFacts, RunFacts, passes
 from runs.models import Finding, Run
 
 
@@ -60,12 +60,42 @@ class LoadedRun:
 def load_run(run: Run, rows: Rows | None = None) -> LoadedRun:
     """Writes nothing, so pages may call it too."""
     rows = rows or Rows(run)
-    read, findings = [] if run.is_finished else rows.premises(), rows.findings()
+    read = [] if run.is_finished else rows.premises()
+    return _with(rows, read, changes.by_others(run.id, read))
+
+
+def load_for_gate(rows: Rows, now: datetime, ask: Ask) -> LoadedRun:
+    """As `load_run`, without those of a live run's premises that can have no part in the verdict."""
+    run = rows.run
+    # How long a pass may last depends on every answer to it.
+    if run.status == Status.RUNNING and run.pass_began_at is None:
+        first = rows.foremost_premises()
+        read = sorted(first, key=lambda premise: premise.seq)
+        looks = ask.rests_on_premises
+        if len(first) < premises.FOREMOST:
+            return _with(rows, read, changes.by_others(run.id, read) if looks else {})
+        if _speak_for_the_rest(first, run, now, looks=looks):
+            return _with(rows, read, {})
+    return load_run(run, rows)
+
+
+def _speak_for_the_rest(first: list[Premise], run: Run, now: datetime, *, looks: bool) -> bool:
+    """The rest are as calm as the last of these, and were seen no earlier."""
+    # Whether a difference is the run's own doing can depend on the keys of all the others.
+    if not vars(first[-1])["is_calm"] or any(premise.differences for premise in first):
+        return False
+    if not looks:
+        return True
+    return passes.is_recent(first[-1].checked_at, run.policy, now) and not changes.any_by_others(run.id)
+
+
+def _with(rows: Rows, read: list[Premise], foreign_changes: dict[UUID, list[Change]]) -> LoadedRun:
+    findings = rows.findings()
     return LoadedRun(
-        run=run,
+        run=rows.run,
         effects=rows.open_effects(),
         premises=read,
-        foreign_changes=changes.by_others(run.id, read),
+        foreign_changes=foreign_changes,
         open_findings=[finding for finding in findings if finding.closed_at is None],
         decided=[finding for finding in findings if finding.closed_at is not None],
     )

@@ -50,6 +50,9 @@ class Rows:
     def premises(self) -> list[Premise]:
         return premises.of_run(self.run.id)
 
+    def foremost_premises(self) -> list[Premise]:
+        return premises.foremost(self.run.id)
+
     def findings(self) -> list[Finding]:
         """Those that are open, and those that a person decided and that the run may meet again."""
         return _findings(self.run.id)

@@ -60,6 +60,9 @@ class Remembered(Rows):
     def premises(self) -> list[Premise]:
         return self._premises
 
+    def foremost_premises(self) -> list[Premise]:
+        return self._foremost
+
     def findings(self) -> list[Finding]:
         return self._findings
 
@@ -87,7 +90,7 @@ class Remembered(Rows):
     @property
     def size_bytes(self) -> int:
         held = self.__dict__.get
-        rows = 2 + len(held("_effects", ())) + len(held("_premises", ())) + len(held("_findings", ()))
+        rows = 2 + sum(len(held(name, ())) for name in ("_effects", "_premises", "_foremost", "_findings"))
         size = rows * _BYTES_PER_ROW + len(self.run.error) + self._position_bytes
         for effect, _ in self._sent.values():
             size += sum(len(part.raw) for part in (effect.request, effect.match) if part)
@@ -104,6 +107,10 @@ class Remembered(Rows):
     @cached_property
     def _premises(self) -> list[Premise]:
         return super().premises()
+
+    @cached_property
+    def _foremost(self) -> list[Premise]:
+        return super().foremost_premises()
 
     @cached_property
     def _findings(self) -> list[Finding]:

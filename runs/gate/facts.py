@@ -23,6 +23,11 @@ class Ask(Enum):
     WAIT = auto()
     COMPLETE = auto()
 
+    @property
+    def rests_on_premises(self) -> bool:
+        """If not, neither a premise's age nor a change to its resource matters to a live run."""
+        return self not in (Ask.NOTHING, Ask.REPLAY)
+
 
 @dataclass(frozen=True)
 class FindingDraft:

@@ -7,6 +7,7 @@ however long the others take, or slow readers would outlast one another's freshn
 from datetime import datetime
 
 from runs.gate.facts import PremiseFacts, RunFacts
+from runs.policy import Policy
 
 
 def is_under_way(run: RunFacts, now: datetime) -> bool:
@@ -25,4 +26,8 @@ def last_heard_at(run: RunFacts) -> datetime:
 
 def is_fresh(premise: PremiseFacts, run: RunFacts, now: datetime, began_at: datetime) -> bool:
     seen_at = premise.tried_at if premise.excused and premise.tried_at else premise.checked_at
-    return seen_at >= min(began_at, now - run.policy.fresh)
+    return seen_at >= began_at or is_recent(seen_at, run.policy, now)
+
+
+def is_recent(seen_at: datetime, policy: Policy, now: datetime) -> bool:
+    return seen_at >= now - policy.fresh

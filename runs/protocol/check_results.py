@@ -104,6 +104,7 @@ def _take_answers(txn: RunTransaction, answered: Sequence[Check], answers: Mappi
             _answer_effect(txn, check, check.effect, answers[check.id])
         elif check.premise and check.closed_at is None:
             is_news |= _answer_premise(txn, check, check.premise, answers[check.id])
+    checks.clear_older(answered, txn.now)
     if is_news or not _due_premise_check(txn.run.id, txn.now):
         reassess(txn)
     elif txn.run.due_at:

@@ -238,3 +238,24 @@ def test_a_watched_name_that_the_value_lacks_is_logged_once(client, ticket, capl
         load_order("B2")
 
     assert [record.args[1] for record in caplog.records if "watches" in record.msg] == ["adress", "to.zipp"]
+
+
+def test_a_claim_takes_no_more_requests_for_more_premises(client, ticket, monkeypatch):
+    @safepoint.premise
+    def stock(number):
+        return number
+
+    def requests_to_resume(count):
+        with crashing(client.run(f"{ticket}-{count}")):
+            for number in range(count):
+                stock(number)
+        sent.clear()
+        with client.run(f"{ticket}-{count}"):
+            return len(sent)
+
+    sent, transport = [], client._api.transport
+    exchange = transport.exchange
+    monkeypatch.setattr(transport, "exchange", lambda *request: sent.append(1) or exchange(*request))
+
+    # The claim, the answers, and the claim again.
+    assert requests_to_resume(2) == requests_to_resume(20) == 3
