@@ -218,7 +218,7 @@ def test_a_database_outage_holds_nothing(agent, monkeypatch):
         raise OperationalError("unable to open database file")
 
     with monkeypatch.context() as patch:
-        patch.setattr(assessment, "load_run", away)
+        patch.setattr(assessment, "load_for_gate", away)
         assert run.post("release").status == 503
 
     assert (run.status, run.codes) == ("running", [])
