@@ -49,10 +49,10 @@ def make_doubts(here: Scene, count: int, *, after: int) -> list[str]:
     orders += here.start_runs("during", count)
     here.wait_for_runs()
     here.bank.come_back()
+    # Neither an export nor an answered call proves anything of a send that could still arrive.
+    time.sleep(SETTLE_SECONDS + 1)
     orders += here.start_runs("after", after)
     here.wait_for_runs()
-    # An export proves nothing about a send that could still arrive.
-    time.sleep(SETTLE_SECONDS + 1)
     return orders
 
 

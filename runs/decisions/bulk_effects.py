@@ -26,7 +26,7 @@ _SAID = {
     Verdict.NOT_APPLIED: "It did not happen.",
     Verdict.CONTRADICTED: "The record is contradicted, so a person must look at it.",
 }
-_SENT_AGAIN = "If you approve, it may be sent again, so first reverse it there, or abandon the run. "
+_SENT_AGAIN = "If you approve, it may be sent again. "
 
 
 def item(run: Run, effect: Effect, verdict: str, note: str, result: Payload | None = None) -> BulkItem:

@@ -10,7 +10,7 @@ from effects.models import Effect
 from runs.choices import FINISHED, Status
 from runs.engine import unjudged
 from runs.engine.load_facts import LoadedRun
-from runs.finding_codes import Remedy
+from runs.finding_codes import FindingCode, Remedy
 from runs.gate import Verdict
 from runs.models import Finding, Run
 from runs.protocol import child_check, imported_calls, replay_check
@@ -76,6 +76,12 @@ class Offers:
         compares = replay_check.is_about_a_call(finding) or child_check.is_about_a_child(finding)
         if not (compares or imported_calls.in_question(self.run, finding)):
             found.discard(Remedy.TELL_APART)
+        if (
+            finding.code == FindingCode.EFFECT_CONTRADICTED
+            and finding.effect
+            and is_written_off(finding.effect)
+        ):
+            found.add(Remedy.RESOLVE)
         return found
 
     def settled_by(self, *remedies: Remedy) -> list[Finding]:
@@ -129,6 +135,11 @@ def can_clean_up(run: Run) -> bool:
 
 def can_resolve(effect: Effect) -> bool:
     return effect.state == EffectState.UNKNOWN and not effect.in_flight
+
+
+def is_written_off(effect: Effect) -> bool:
+    """It was sent, is taken not to have happened, and will be sent again."""
+    return effect.owed and effect.attempt_count > 0
 
 
 def is_settling(effect: Effect, now: datetime) -> bool:

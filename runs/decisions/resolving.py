@@ -68,13 +68,17 @@ def take_word(
 ) -> None:
     """The caller checks the evidence, and judges the run afterwards. A refusal has written nothing."""
     was = effect.state
+    own = [finding for finding in open_findings if finding.effect_id == effect.id]
+    settled = Offers(txn.run, own).settled_by(Remedy.RESOLVE, Remedy.SUPPLY_RESULT)
     if was == outcome == EffectState.APPLIED:
         _give_result(txn, effect, decision, result)
     else:
-        _settle(txn, effect, decision, outcome, result, force=force, result_missing=result_missing)
-    for finding in Offers(txn.run, open_findings).settled_by(Remedy.RESOLVE, Remedy.SUPPLY_RESULT):
-        if finding.effect_id == effect.id:
-            decision.close(txn, finding, Closure.RESOLVED)
+        # Evidence against a write-off is the one thing that lets a person take it back.
+        takes_back = bool(settled) and outcome == EffectState.APPLIED and offers.is_written_off(effect)
+        early = not takes_back and _require_resolvable(txn, effect, outcome, force=force)
+        _settle(txn, effect, decision, outcome, result, early=early, result_missing=result_missing)
+    for finding in settled:
+        decision.close(txn, finding, Closure.RESOLVED)
     effect_changed.follow_up(txn, effect, was=was)
 
 
@@ -85,10 +89,9 @@ def _settle(
     outcome: str,
     result: Payload | None,
     *,
-    force: bool,
+    early: bool,
     result_missing: bool,
 ) -> None:
-    early = _require_resolvable(txn, effect, outcome, force=force)
     happened = outcome == EffectState.APPLIED
     result = _fitted(effect, result) if happened and result else None
     about: dict[str, Any] = {"effect": effect.id, "label": effect.label, "outcome": outcome, "forced": early}

@@ -28,6 +28,7 @@ class CsvRows:
         import clevercsv
 
         self._text = text
+        self.is_joined = False
         if stated := re.match(r'"?sep=([,;:|\t])', head[0], re.IGNORECASE):
             self._delimiter = stated[1]
         else:
@@ -90,6 +91,7 @@ class CsvRows:
         for line, cells in self._records():
             # Joined exports repeat their header.
             if line <= self._header_line or cells == self._header:
+                self.is_joined |= line > self._header_line
                 continue
             first, *others = filter(None, cells)
             is_bare = len(cells) < len(self.columns) or not others

@@ -47,6 +47,8 @@ class Sent:
     is_undone: bool = False
     # A worker had the provider's answer, so we know of it without any file.
     was_answered: bool = False
+    # A person said that an earlier send did not happen, perhaps on the word of this very file.
+    was_written_off: bool = False
     # If it took effect, it did so between these. None if it was sent where we could not see.
     span: tuple[datetime, datetime] | None = None
     # A restore may have forgotten attempts, and the keys that they were sent under.
@@ -80,6 +82,9 @@ class Matches:
     # The first row that could be anybody's, because its cell is destroyed or empty.
     destroyed_row: int | None = None
     nameless_row: int | None = None
+    # Signs that pages were put together: a row that is there twice, and a header that is.
+    repeated_row: int | None = None
+    is_joined: bool = False
 
     def of(self, effect: Sent) -> Found:
         found = Found()
@@ -100,10 +105,14 @@ def match(table: Table, terms: Terms, effects: Sequence[Sent]) -> Matches:
     matches = Matches()
     # The columns that show the business key in every row of ours, and those that every nameless row fills.
     keyed, filled = set(table.columns) - {terms.column}, set(table.columns)
+    seen: set[int] = set()
     for row in table.rows():
         matches.row_count += 1
         cell = keys.spelled(row.cells.get(terms.column, ""), terms.by)
         status = row.cells.get(terms.status_column, "").casefold()
+        if cell and not matches.repeated_row:
+            matches.repeated_row = row.number if (whole := hash(tuple(row.cells.values()))) in seen else None
+            seen.add(whole)
         if owner := owners.get(cell):
             found = matches.by_value.setdefault(cell, Found())
             if terms.status_column and status in excluded:
@@ -122,6 +131,7 @@ def match(table: Table, terms: Terms, effects: Sequence[Sent]) -> Matches:
             filled = {name for name in filled if (own := row.cells.get(name)) and not keys.is_destroyed(own)}
         for effect_id in lookout.sees(cell, row.cells.values(), owner):
             matches.suspects.setdefault(effect_id, row.number)
+    matches.is_joined = table.is_joined
     for text in table.margins:
         for effect_id in lookout.sees(text, [text], None):
             matches.suspects.setdefault(effect_id, 0)

@@ -43,6 +43,7 @@ class Line:
     result_problem: str = ""
     # By a person, so that it will not be resumed.
     is_held: bool = False
+    warning: str = ""
 
     @property
     def facts(self) -> str:
@@ -162,7 +163,7 @@ def _lines(
                 )
             effect = effects[verdict.effect_id]
             line = Line(effect, runs[effect.run_id], verdict.outcome, verdict.reason, verdict.rows)
-            line.is_held = effect.run_id in held
+            line.is_held, line.warning = effect.run_id in held, verdict.warning
             if verdict.outcome == Proof.APPLIED:
                 _add_result(line, rows[verdict.rows[0]], terms)
             yield line
@@ -192,18 +193,17 @@ def _warnings(
 ) -> Iterator[str]:
     if judge.objection and any(line.outcome == Proof.UNKNOWN for line in lines):
         yield f"This file cannot show that an effect did not happen. {judge.objection}"
-    if (absent := sum(line.outcome == Proof.NOT_APPLIED for line in lines)) and not judge.is_shown_whole():
-        yield (
-            f"{counted(absent, 'effect')} would be sent again, though nothing shows that the file was not "
-            "cut short. Give row_count or check_whole."
-        )
+    warned = Counter((line.outcome, line.warning) for line in lines if line.warning)
+    for (outcome, warning), count in warned.items():
+        fate = "be sent again" if outcome == Proof.NOT_APPLIED else "stay unknown"
+        yield f"{counted(count, 'effect')} with no row would {fate}. {warning}"
     if unfit := [line.result_problem for line in lines if line.result_problem]:
         each = f"{counted(len(unfit), 'effect')} would have no result, and each run would ask a person for it"
         yield f"{each}. {unfit[0]} Choose the result's column or fields."
     shapes_met = [line.effect.shape for line in lines if line.result]
     if not terms.result_column and any(shape and shapes.is_text(shape) for shape in shapes_met):
         yield "The function returns text, so it gets the row's id, or else the row. You can choose a column."
-    if terms.covers_to and terms.covers_to > read_at:
+    if terms.covers_to and terms.covers_to > read_at and not warned:
         yield "The period ends in the future. If the file was not made just now, give the time when it was."
     status = status_column_of(table)
     if not terms.status_column and len({row.cells.get(status) for row in matches.rows.values()}) > 1:

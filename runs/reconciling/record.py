@@ -17,7 +17,9 @@ _FIELDS = (
     *("id", "state", "key", "in_flight", "idempotency_key", "attempts_skipped", "undone_at"),
     *("applied_at", "settles_at", "settle_seconds", "result_by"),
     *("attempts__idempotency_key", "attempts__sent_at", "attempts__outcome", "attempts__epoch"),
+    "attempts__witness",
 )
+_WRITTEN_OFF = (EffectState.NOT_APPLIED, Witness.OPERATOR)
 
 
 def named(project_id: UUID, name: str) -> QuerySet[Effect]:
@@ -47,6 +49,9 @@ def sent(effects: QuerySet[Effect], by: str) -> Iterator[Sent]:
             in_flight=effect["in_flight"],
             is_undone=effect["undone_at"] is not None,
             was_answered=effect["state"] == EffectState.APPLIED and effect["result_by"] == Witness.WORKER,
+            was_written_off=any(
+                (row["attempts__outcome"], row["attempts__witness"]) == _WRITTEN_OFF for row in attempts
+            ),
             span=_span(effect, attempts),
             has_lost_attempts=effect["attempts_skipped"] > 0,
         )

@@ -14,8 +14,13 @@ from core.text import counted
 from effects.choices import EffectState
 from runs.reconciling import keys
 from runs.reconciling.matching import Matches, Sent, Terms
+from runs.reconciling.wholeness import Wholeness
 
 _LISTED_ROWS = 5
+_MAY_BE_OLD = (
+    "The file has no later call, so only your word says that it reaches that far. "
+    "Check when you exported it, for which period, and in which time zone."
+)
 
 
 class Proof(StrEnum):
@@ -34,6 +39,8 @@ class Verdict:
     # It quotes nothing from the file, or from the effect's request.
     reason: str
     rows: Sequence[int] = ()
+    # What the reader should know of the file, once for all the effects that it bears on.
+    warning: str = ""
 
 
 def named(rows: Sequence[int]) -> str:
@@ -51,40 +58,20 @@ class Judge:
         self._hidden = sum(effect.values is None and self._touches_period(effect) for effect in sent)
         self.missing = self._missing()
         self.objection = self._objection()
+        # The row of one that was written off may be from its earlier send.
+        own = (e for e in sent if not (e.was_written_off or self._doubt_of_value(e)))
+        self._whole = Wholeness(own, matches, terms, read_at)
 
     def verdicts(self) -> list[Verdict]:
         """One for each effect that is in doubt, and for each that the file disputes."""
         return [verdict for effect in self._effects if (verdict := self._verdict(effect))]
 
-    def is_shown_whole(self) -> bool:
-        """Whether a cut at either end of the file would have been noticed.
-
-        It would if the rows are counted, or if answered calls enclose the others, in time and in the file.
-        """
-        if self._terms.row_count is not None:
-            return True
-        sends = [(e.span[0], e) for e in self._effects if e.span and self._is_within_period(e)]
-        answered = [(at, rows[0]) for at, e in sends if e.was_answered and (rows := self._matches.of(e).all)]
-        if not answered:
-            return False
-        (first_at, first_row), (last_at, last_row) = min(answered), max(answered)
-        top, bottom = sorted((first_row, last_row))
-        for at, effect in sends:
-            if not first_at <= at <= last_at:
-                if effect.state == EffectState.UNKNOWN:
-                    return False
-            elif not effect.was_answered and any(
-                not top < row < bottom for row in self._matches.of(effect).all
-            ):
-                return False
-        return True
-
     def _verdict(self, effect: Sent) -> Verdict | None:
         found = self._matches.of(effect)
         rows, doubt = sorted(found.counted), self._doubt_of_rows(effect)
 
-        def verdict(outcome: Proof, reason: str, rows: Sequence[int] = ()) -> Verdict:
-            return Verdict(effect.id, outcome, reason, rows)
+        def verdict(outcome: Proof, reason: str, rows: Sequence[int] = (), warning: str = "") -> Verdict:
+            return Verdict(effect.id, outcome, reason, rows, warning)
 
         if effect.in_flight or effect.state == EffectState.STARTED:
             return verdict(Proof.UNKNOWN, "A worker is sending it now, and will report how it went.")
@@ -107,9 +94,15 @@ class Judge:
             return verdict(Proof.APPLIED, "It has one row.", rows)
         if doubt := self._doubt_of_absence(effect):
             return verdict(Proof.UNKNOWN, doubt, found.excluded)
+        warning = self._whole.doubt(effect)
+        if warning and (self._terms.check_whole or self._terms.row_count is not None):
+            reason = f"No row counts for it, but that proves nothing. {warning}"
+            return verdict(Proof.UNKNOWN, reason, found.excluded, warning)
+        if not (warning or self._whole.reaches_past(effect)):
+            warning = _MAY_BE_OLD
         absent = "Its status is one that you excluded" if found.excluded else "It has no row"
         reason = f"{absent}, and the file covers its send and its settle time."
-        return verdict(Proof.NOT_APPLIED, reason, found.excluded)
+        return verdict(Proof.NOT_APPLIED, reason, found.excluded, warning)
 
     def _doubt_of_value(self, effect: Sent) -> str:
         if effect.values is None:
@@ -156,24 +149,32 @@ class Judge:
         if not (self._from and self._to):
             return "You have not given the period that the file covers."
         if matches.destroyed_row:
-            return f"A spreadsheet has destroyed the value in row {matches.destroyed_row}, as in 1.23E+19."
+            return (
+                f"A spreadsheet has destroyed the value in row {matches.destroyed_row}, as in 1.23E+19. "
+                "Use the file as the provider gave it."
+            )
         if not any(matches.of(effect).all for effect in self._effects if self._touches_period(effect)):
-            return "No effect of that period matches a row, so the file or the column may be the wrong one."
+            return (
+                "No effect of that period matches a row. Check the account, the column and the time zone, "
+                "or export a longer period."
+            )
         if self.missing:
             lacks = counted(self.missing, "effect")
-            return f"The file is not complete: it lacks {lacks} that we know happened in that period."
+            return (
+                f"The file is not complete: it lacks {lacks} that we know happened in that period. "
+                "Check the period and its time zone, and export every page, with no filter."
+            )
         if matches.nameless_row:
             return f"Row {matches.nameless_row} has nothing in the column, and could be any effect's."
-        if self._terms.row_count not in (None, matches.row_count):
+        if (listed := self._terms.row_count) is None or listed == matches.row_count:
+            return ""
+        # The file's own count is not named, because a tired reader would type that in.
+        if matches.row_count < listed:
             return (
-                f"It has {counted(matches.row_count, 'row')}, and the provider lists {self._terms.row_count}."
+                f"It has fewer rows than the {listed} that the provider lists, so it is cut short or one "
+                "page of several. Export it again, with every page."
             )
-        if self._terms.check_whole and not self.is_shown_whole():
-            return (
-                "It may have been cut short. Give the number of rows that the provider lists, or export "
-                "in order of time, from before the outage until after it."
-            )
-        return ""
+        return f"It has more rows than the {listed} that you gave. Give the provider's total for all pages."
 
     def _missing(self) -> int:
         """How many effects that surely happened within the period have no row."""

@@ -37,6 +37,11 @@ class Table:
         if any(printable(name) != name for name in self.columns):
             raise refusal("a column's name has a character that is not text")
 
+    @property
+    def is_joined(self) -> bool:
+        """Whether it repeats its header. Known after one pass."""
+        return isinstance(self._rows, CsvRows) and self._rows.is_joined
+
     def rows(self) -> Iterator[Row]:
         for count, row in enumerate(self._rows):
             if count == MOST_ROWS:

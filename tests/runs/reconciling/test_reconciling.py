@@ -10,6 +10,7 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from core.backups import archive
+from runs.console.run import drafts
 from runs.models import BulkItem, Event, Run, Upload
 from runs.reconciling import previews
 from runs.reports import metrics
@@ -216,26 +217,62 @@ def test_a_row_for_what_is_still_to_be_sent_warns_that_approving_sends_it(agent,
     assert reconcile(operator, outage.body("a")).ok["id"] is None
 
 
+@pytest.mark.parametrize("button", ["It happened", "Approve: send it again"])
+def test_a_write_off_that_is_contradicted_can_be_taken_back(agent, operator, clock, button):
+    outage = Outage(agent, clock, "a", returns={"type": "string"})
+    run = outage.runs["a"]
+    assert operator.decide(run, "resolve", run.effect, outcome="not_applied").ok
+    assert operator.decide(run, "resolve", run.effect, outcome="applied").code == "not_unknown"
+    reconcile(operator, outage.body("a"))
+    assert operator.decide(run, "resolve", run.effect, outcome="not_applied").code == "not_unknown"
+    [listed] = operator.get("/escalations?code=effect_contradicted")["results"]
+    assert listed["remedies"] == ["approve", "resolve"]
+
+    page = Visitor(operator).get(f"/runs/{run.id}")
+    page.press(button, then_resume="on", **{drafts.field(drafts.RESULT, run.effect["id"]): "re_a"})
+
+    assert run.claim().ok
+    told = run.intend(key="a", request={"order": "order-a"}).ok
+    wanted = ("skip", "re_a") if button == "It happened" else ("send", None)
+    assert (told["action"], told.get("result")) == wanted
+
+
+def test_a_file_that_is_used_again_does_not_write_off_the_second_send(agent, operator, clock):
+    outage = Outage(agent, clock, "ab")
+    run = outage.runs["b"]
+    assert outcomes(reconcile(operator, outage.body("a", row_count=1), resume=True))["b"] == "not_applied"
+    assert run.claim().ok
+    run.send(key="b", request={"order": "order-b"}, outcome="unknown")
+    run.release()
+    clock.sweep_after(600)
+
+    again = reconcile(operator, outage.body("a", row_count=1))
+
+    assert outcomes(again) == {"b": "unknown"}
+    assert "may be an earlier export" in again["warnings"][0]
+
+
 def test_a_file_that_may_be_cut_short_is_checked_or_warned_of(agent, operator, clock):
     began = timezone.now()
-    before = agent.start("y").send(key="y")["idempotency_key"]
+    before = {name: agent.start(name).send(key=name)["idempotency_key"] for name in "uvw"}
     clock.wait(1)
     outage = Outage(agent, clock, "ab")
-    outage.began, outage.keys["y"] = began, before
+    outage.began = began
+    outage.keys |= before
 
     def preview(names, **fields):
         return operator.post("/reconciliations/preview", outage.body(names, **fields))
 
-    [warning] = preview("ya").ok["warnings"]
-    assert "cut short" in warning
-    assert outcomes(preview("ya", check_whole=True))["b"] == "unknown"
-    assert outcomes(preview("ya", row_count=3))["b"] == "unknown"
-    assert outcomes(preview("ya", row_count=2))["b"] == "not_applied"
-    assert preview("yab").ok["warnings"] == []
+    [warning] = preview("uvwa").ok["warnings"]
+    assert warning.startswith("1 effect with no row would be sent again. The file may have been cut short.")
+    assert outcomes(preview("uvwa", check_whole=True))["b"] == "unknown"
+    assert outcomes(preview("uvwa", row_count=5))["b"] == "unknown"
+    assert outcomes(preview("uvwa", row_count=4))["b"] == "not_applied"
+    assert preview("uvwab").ok["warnings"] == []
 
-    outage.keys["z"] = agent.start("z").send(key="z")["idempotency_key"]
+    outage.keys |= {name: agent.start(name).send(key=name)["idempotency_key"] for name in "xyz"}
     clock.wait(1)
-    assert outcomes(preview("yaz", check_whole=True))["b"] == "not_applied"
+    assert outcomes(preview("uvwaxyz", check_whole=True))["b"] == "not_applied"
 
 
 def test_what_a_file_settled_does_not_show_that_file_to_be_whole(agent, operator, clock):

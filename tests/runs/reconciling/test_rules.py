@@ -82,32 +82,83 @@ def test_no_row_is_no_proof_unless_everything_holds(effect, others, terms, reaso
     assert reason in said
 
 
-@pytest.mark.parametrize(
-    ("rows", "answered", "terms", "outcome"),
-    [
-        ("first A2 last", "first last", {}, "not_applied"),
-        ("last A2 first", "first last", {}, "not_applied"),
-        ("first A2", "first", {}, "unknown"),
-        ("A2 last", "last", {}, "unknown"),
-        ("A2", "", {}, "unknown"),
-        # Sorted by something other than time, so a cut may have taken any row.
-        ("first last A2", "first last", {}, "unknown"),
-        ("A2 first last", "first last", {}, "unknown"),
-        ("A2", "", {"row_count": 1}, "not_applied"),
-        ("A2", "", {"row_count": 2}, "unknown"),
-        ("first A2 last", "first last", {"row_count": 4}, "unknown"),
-        ("A2", "", {"row_count": 2, "check_whole": False}, "unknown"),
-    ],
-)
-def test_no_row_is_proof_only_in_a_file_that_is_shown_to_be_whole(rows, answered, terms, outcome):
-    minutes = {"first": 5, "last": 20}
-    effects = [sent("A1", minute=11), sent("A2")]
-    effects += [sent(name, "applied", minutes[name], was_answered=True) for name in answered.split()]
+def absence(rows, doubt=None, **terms):
+    """The verdict on a doubt with no row. Each b was answered before it, each z after, and x never."""
+    doubt, names = doubt or sent("lost", minute=11), set(rows.split()) - {"ref"}
+    minutes = {"b": 5, "x": 10, "s": 11.5, "z": 20}
+    effects = [
+        sent(name, "unknown" if name[0] == "x" else "applied", minutes[name[0]], was_answered=name[0] != "x")
+        for name in names
+    ]
     period = {"covers_from": at(0), "covers_to": at(60), "check_whole": True}
     said = Terms(effect="e", column="ref", by="ref", **period | terms)
     table = Table("\n".join(["ref", *rows.split(), ""]).encode())
+    return Judge([doubt, *effects], match(table, said, [doubt, *effects]), said, at(99)).verdicts()[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "terms"),
+    [
+        ("b1 b2 b3 x z1 z2 z3", {}),
+        ("z1 z2 z3 x b1 b2 b3", {}),
+        # Calls that were under way together reach the provider in any order.
+        ("b3 b1 x b2 z2 z1 z3", {}),
+        # The operator exported more than the period that they typed.
+        ("b1 b2 b3 x z1 z2 z3", {"covers_from": at(9), "covers_to": at(13)}),
+        ("z1 b1", {"row_count": 2}),
+        ("b1 ref z1", {"row_count": 2}),
+        ("z1", {"row_count": 1, "covers_to": at(999)}),
+    ],
+)
+def test_no_row_is_proof_in_a_file_that_is_shown_to_be_whole(rows, terms):
+    verdict = absence(rows, **terms)
+    assert (verdict.outcome, verdict.warning) == ("not_applied", "")
+
+
+@pytest.mark.parametrize(
+    ("rows", "terms", "advice"),
+    [
+        ("b1 b2 b3 x", {}, "in order of time"),
+        ("x z1 z2 z3", {}, "in order of time"),
+        ("b1 b2 x z1 z2", {}, "in order of time"),
+        # Each s was answered while the doubt could still arrive, so its row could follow theirs.
+        ("b1 b2 b3 x s1 s2 s3", {}, "in order of time"),
+        ("b1 z1 x b2 z2 b3 z3", {}, "in order of time"),
+        ("b1 b2 b3 z1 z2 z3", {}, "sorted or filtered"),
+        ("b1 b2 b3 z1 z2 z3 x", {}, "sorted or filtered"),
+        ("x2 b1 b2 b3 x z1 z2 z3", {}, "sorted or filtered"),
+        ("b1 b2 b3 x ref z1 z2 z3", {}, "joined from several"),
+        ("b1 x b1 x", {"row_count": 4}, "Row 4 repeats"),
+        ("x", {"row_count": 2}, "fewer rows than the 2"),
+        ("x", {"row_count": 2, "check_whole": False}, "fewer rows than the 2"),
+        ("b1 b2 b3 x z1 z2 z3", {"row_count": 5}, "more rows than the 5"),
+        ("x", {"row_count": 1, "covers_to": at(999)}, "ends in the future"),
+    ],
+)
+def test_a_file_that_may_have_lost_the_row_says_what_to_do(rows, terms, advice):
+    verdict = absence(rows, **terms)
+    assert verdict.outcome == "unknown"
+    assert advice in verdict.reason
+
+
+def test_a_doubt_beyond_the_answered_calls_does_not_hold_up_the_others():
+    assert absence("b1 b2 b3 x z1 z2 z3", sent("late", minute=30)).outcome == "unknown"
+    effects = [sent("lost"), sent("late", minute=30), sent("x")]
+    for name, minute in (("b", 5), ("z", 20)):
+        effects += [sent(f"{name}{n}", "applied", minute, was_answered=True) for n in "123"]
+    said = Terms(effect="e", column="ref", by="ref", covers_from=at(0), covers_to=at(60), check_whole=True)
+    table = Table(b"ref\nb1\nb2\nb3\nx\nz1\nz2\nz3\n")
     verdicts = Judge(effects, match(table, said, effects), said, at(99)).verdicts()
-    assert [verdict.outcome for verdict in verdicts] == [outcome, "applied"]
+    assert [verdict.outcome for verdict in verdicts] == ["not_applied", "unknown", "applied"]
+
+
+def test_a_count_does_not_show_when_the_file_was_made():
+    verdict = absence("b1 x", row_count=2)
+    assert verdict.outcome == "not_applied"
+    assert "only your word" in verdict.warning
+    again = sent("lost", minute=11, was_written_off=True)
+    assert absence("b1 x", again, row_count=2).outcome == "unknown"
+    assert absence("b1 x z1", again, row_count=3).outcome == "not_applied"
 
 
 def test_effects_outside_the_period_need_no_row():
