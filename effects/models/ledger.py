@@ -15,6 +15,7 @@ from effects import titles
 from effects.choices import EffectState, Scope, Standing, Witness
 from effects.models.checkable import Checkable
 from safepoint._codec import shapes
+from safepoint._declare.mcp_tools import ORIGIN
 
 UNSETTLED = [EffectState.STARTED, EffectState.UNKNOWN]
 # The effects that the gate has to think about.
@@ -26,6 +27,10 @@ _NOT_KNOWN_APPLIED = (
 # True of every effect, and a query must say it to use `effect_newest`. PostgreSQL would otherwise read that
 # index in search of a common name too, and go through all that has happened since the name was last used.
 BY_TIME_ALONE = Q(seq__gte=0)
+
+
+def mcp_server_in(function: str) -> str:
+    return function.removeprefix(ORIGIN) if function.startswith(ORIGIN) else ""
 
 
 class EffectQuerySet(models.QuerySet["Effect"]):
@@ -152,6 +157,11 @@ class Effect(Checkable):
                 condition=Q(undone_at=None) | Q(state=EffectState.APPLIED), name="effect_undone_was_applied"
             ),
         ]
+
+    @property
+    def mcp_server(self) -> str:
+        """The server's name, if this is a call of an MCP tool. The effect's own name is then the tool's."""
+        return mcp_server_in(self.function)
 
     @property
     def undo_title(self) -> str:

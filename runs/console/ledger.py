@@ -19,6 +19,7 @@ from core.http.api.fields import KEY_CHARS, TEXT_CHARS
 from core.models import Agent, Role
 from core.payloads import Payload
 from effects.choices import EffectState
+from runs.console import tool_calls
 from runs.console.access import ConsoleRequest, console_view
 from runs.console.forms import Form, choice
 from runs.console.masking import Veil
@@ -77,6 +78,7 @@ def _page(request: ConsoleRequest) -> dict[str, Any]:
         "asked": asked,
         "is_filtered": asked != ledger.Filters(),
         "effects": effects,
+        "arguments": tool_calls.arguments_of([effect.id for effect in effects if effect.mcp_server]),
         "names": sorted({effect.name for effect in effects}),
         "cursor": pages.cursor_at(effects[-1], ledger.ORDER, request.path) if rows[PAGE_ROWS:] else None,
     }

@@ -11,7 +11,7 @@ from core.errors import Conflict, Invalid, NotFound
 from core.models import Role
 from core.text import counted
 from runs.choices import Status
-from runs.console import selection, welcome
+from runs.console import selection, tool_calls, welcome
 from runs.console.access import ConsoleRequest, console_view, way_back
 from runs.console.forms import QueueForm, TriageForm
 from runs.decisions import bulk_jobs, triage
@@ -35,6 +35,7 @@ def show(request: ConsoleRequest) -> HttpResponse:
     listed = [finding.run_id for group in page.groups for finding in group.rows]
     context = {
         "page": page,
+        "arguments": tool_calls.arguments_of(page.tool_calls),
         "number": number,
         "asked": narrowed,
         "is_filtered": is_filtered,

@@ -27,6 +27,7 @@ register.filter("spoken", spoken)
 register.filter("is_refresh", access.is_refresh)
 register.filter("trace", trace_of)
 register.filter("wording", wording.of)
+register.filter("is_guards", wording.is_guards)
 register.filter("headline", wording.headline)
 register.filter("result_field", forms.result_field)
 

@@ -1,5 +1,6 @@
 """The code that an empty installation offers to copy."""
 
+import json
 import os
 import shlex
 import sys
@@ -26,6 +27,18 @@ def welcome(run, to):
 
 print(welcome("welcome-1", to="someone@example.com"))
 """
+HOST_CONFIG = """\
+{
+  "mcpServers": {
+    "files": {
+      "command": %s,
+      "args": ["-P", "-m", "safepoint", "guard", "--name", "files", "--",
+               "npx", "-y", "@modelcontextprotocol/server-filesystem", "FOLDER"],
+      "env": {"SAFEPOINT_URL": %s, "SAFEPOINT_TOKEN": "TOKEN"}
+    }
+  }
+}
+"""
 
 
 def snippets(project: Project) -> dict[str, str]:
@@ -35,11 +48,11 @@ def snippets(project: Project) -> dict[str, str]:
     folder = ""
     if platformdirs.user_data_path("safepoint") != settings.DATA_DIR:
         folder = f"SAFEPOINT_DATA_DIR={shlex.quote(str(settings.DATA_DIR))} "
-    set_up = (
-        f"export SAFEPOINT_URL={shlex.quote(settings.PUBLIC_URL)}\n"
-        f"export SAFEPOINT_TOKEN=$({folder}{python} -P -m safepoint token create --agent first{option})"
-    )
+    new_token = f"{folder}{python} -P -m safepoint token create --agent first{option}"
+    set_up = f"export SAFEPOINT_URL={shlex.quote(settings.PUBLIC_URL)}\nexport SAFEPOINT_TOKEN=$({new_token})"
     return {
+        "new_token": new_token,
+        "host_config": HOST_CONFIG % (json.dumps(sys.executable), json.dumps(settings.PUBLIC_URL)),
         "set_up": set_up,
         "first_agent": FIRST_AGENT,
         "run_it": f"{python} first_agent.py",

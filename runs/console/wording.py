@@ -1,7 +1,9 @@
 """The console's words for findings that their code's entry does not tell apart."""
 
+from dataclasses import replace
+
 from runs.finding_codes import FindingCode, Wording
-from runs.models import Finding
+from runs.models import Finding, Run
 from runs.protocol import child_check
 
 # A question is a finding of approval_needed that is about no effect.
@@ -42,6 +44,33 @@ SECOND_CHILD = Wording(
     action="Look at the earlier child, then say whether the new one is the same work.",
     reason="If it is, the earlier child stands for it. If not, the new one is started too.",
 )
+
+
+# For a call of an MCP tool, which has no code of the user's to look at and no key to search a provider for.
+_OF_A_TOOL_CALL = {
+    FindingCode.EFFECT_UNKNOWN: (
+        "Check what the call would have changed, then say whether it happened.",
+        "The tool gave no clear answer. Calling it again could do it twice, and skipping it could lose it.",
+    ),
+    FindingCode.APPROVAL_NEEDED: (
+        "Read the arguments, then approve or refuse the call.",
+        "This call has not been sent. If it repeats a failed one, first check what that one changed.",
+    ),
+    FindingCode.EFFECT_DROPPED: (
+        "Do it by hand if it is still needed, then approve.",
+        "The model did not make the call again. If you approve, the run finishes without it.",
+    ),
+}
+
+
+def is_guards(run: Run) -> bool:
+    """Whether `safepoint guard` made the run, which then has no code to replay and no worker to wait for."""
+    return run.key.startswith("guard-") and run.title.startswith("MCP server ")
+
+
+def of_tool_call(finding: Finding, usual: Wording) -> Wording:
+    action, reason = _OF_A_TOOL_CALL.get(FindingCode(finding.code), (usual.action, usual.reason))
+    return replace(usual, action=action, reason=reason)
 
 
 def of(finding: Finding) -> Wording:

@@ -29,6 +29,10 @@ class Some:
     def unlisted(self) -> int:
         return self.count - len(self.effects)
 
+    @property
+    def are_tool_calls(self) -> bool:
+        return all(effect.mcp_server for effect in self.effects)
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunForecast:

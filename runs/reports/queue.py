@@ -12,6 +12,7 @@ from django.db.models.functions import Coalesce, RowNumber
 from core.db.text_search import mentions
 from core.models import Membership
 from core.text import digest_of
+from effects.models.ledger import mcp_server_in
 from runs.engine import holds
 from runs.finding_codes import FindingCode
 from runs.models import Finding
@@ -48,6 +49,8 @@ class QueuePage:
     groups: list[Group]
     total: int
     has_more: bool
+    # Those of its effects that are calls of MCP tools.
+    tool_calls: list[UUID]
 
 
 def views(member: Membership, now: datetime) -> dict[str, Q]:
@@ -98,13 +101,14 @@ def page_of(found: QuerySet[Any], number: int) -> QueuePage:
         ranked = ranked.annotate(place=place).filter(place__lte=ROWS_PER_GROUP)
     start = (number - 1) * PAGE_ROWS
     listed = list(ranked.order_by(*_ORDER).values_list("id", *_GROUPING)[start : start + PAGE_ROWS + 1])
-    rows = _with_details().in_bulk([row[0] for row in listed])
+    rows = _with_details().annotate(sender=F("effect__function")).in_bulk([row[0] for row in listed])
     groups: dict[tuple[str, ...], Group] = {}
     for finding_id, code, about, version in listed[:PAGE_ROWS]:
         group = Group(code, about, version, sizes.get((code, about, version), 1))
         if finding_id in rows:
             groups.setdefault((code, about, version), group).rows.append(rows[finding_id])
-    return QueuePage(list(groups.values()), sum(sizes.values()), has_more=len(listed) > PAGE_ROWS)
+    calls = [row.effect_id for row in rows.values() if row.effect_id and mcp_server_in(row.sender)]
+    return QueuePage(list(groups.values()), sum(sizes.values()), len(listed) > PAGE_ROWS, calls)
 
 
 def first_for(member: Membership, found: QuerySet[Any], now: datetime) -> Finding | None:

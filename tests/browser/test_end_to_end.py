@@ -37,7 +37,7 @@ def test_the_code_on_an_empty_installation_does_what_it_says(new_page):
     page = new_page()
     with Server() as server:
         sign_in(page, server)
-        set_up, program, command = page.locator("pre").all_text_contents()
+        set_up, program, command = page.locator("#with-code pre").all_text_contents()
         (server.folder / "first_agent.py").write_text(program)
         # As in a new terminal after `uv run`: neither the server's programs nor its data folder are known.
         env = server.env | {"PATH": os.defpath}

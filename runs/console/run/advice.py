@@ -56,6 +56,8 @@ def advise(
     if first := next((finding for finding in findings if finding.code != FindingCode.UNCLAIMED), None):
         words = wording.RESEMBLANCE if first is resemblance else wording.of(first)
         words = wording.REPEAT if replay_check.is_about_a_call(first) else words
+        if any(effect.id == first.effect_id and effect.mcp_server for effect in loaded.effects):
+            words = wording.of_tool_call(first, words)
         return Advice(wording.headline(first), words.action, words.reason, words.tone)
     if run.status == Status.COMPLETED:
         return Advice("The run completed.", "", "", "good")
@@ -83,6 +85,9 @@ def advise(
         return _suspended(wait, now)
     if run.status == Status.RUNNING:
         return Advice("The run is running.", "Nothing to do.", "A worker holds its lease.", "info")
+    if wording.is_guards(run):
+        reason = "It goes on when the host next calls a tool that writes, and needs no worker."
+        return Advice("The run waits for its MCP host.", "Use the host as usual.", reason, "info")
     due = [want.due_at for want in verdict.blocking_wants if not want.failing]
     needed_at = run.restart_at if run.status == Status.READY else min(due, default=now)
     if findings or now - max(run.waiting_since_at, needed_at) > PATIENCE:

@@ -11,6 +11,7 @@ from django.db.models import Prefetch, prefetch_related_objects
 from effects.changes import SHOWN_CHANGES
 from effects.choices import CheckOutcome, EffectState
 from effects.models import Attempt, Change, Check, Effect, Premise
+from runs.console import tool_calls
 from runs.console.diff import sides
 from runs.console.diff.table import Diff, first_part
 from runs.console.masking import Veil
@@ -50,6 +51,8 @@ class FindingCard:
 class CleanupCard:
     effect: Effect
     link: str
+    # Of an MCP call.
+    arguments: list[str]
     can_undo: bool
     can_tick_off: bool
 
@@ -151,10 +154,16 @@ def effect_cards(
     return cards
 
 
-def cleanup_card(effect: Effect, veil: Veil) -> CleanupCard:
+def cleanup_cards(effects: Sequence[Effect], veil: Veil) -> list[CleanupCard]:
+    arguments = tool_calls.arguments_of([effect.id for effect in effects if effect.mcp_server])
+    return [_cleanup_card(effect, arguments.get(str(effect.id), []), veil) for effect in effects]
+
+
+def _cleanup_card(effect: Effect, arguments: list[str], veil: Veil) -> CleanupCard:
     undo_status = cleanup.undo_status(effect)
     return CleanupCard(
         effect=effect,
+        arguments=arguments,
         link=provider_link(effect, veil),
         can_undo=offers.can_undo(effect, undo_status),
         can_tick_off=offers.can_tick_off(effect, undo_status),

@@ -261,4 +261,4 @@ def _cleanup(run: Run, veil: Veil) -> tuple[list[cards.CleanupCard], int]:
     count = left.count()
     # On a long list, what is done makes room for what is not.
     listed = left if count and applied.count() > LISTED_CLEANUP else applied
-    return [cards.cleanup_card(effect, veil) for effect in listed[:LISTED_CLEANUP]], count
+    return cards.cleanup_cards(list(listed[:LISTED_CLEANUP]), veil), count

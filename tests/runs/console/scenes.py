@@ -3,6 +3,7 @@
 from django.utils import timezone
 
 from runs.models import Run
+from safepoint._declare import mcp_tools
 
 ORDER = {"total": 120, "address": "1 High Street", "item": "Dinner plates", "seen": 1}
 EDITED = ORDER | {"total": 90, "address": "7 Mill Lane", "seen": 2}
@@ -23,6 +24,29 @@ def unknown(agent, clock, key="ticket-1", *, name="email", start=None, **effect)
         "request": {"to": "a@b.c"},
     }
     run.effect = run.send(name, outcome="unknown", **details | effect)
+    run.release()
+    clock.wait(61)
+    return run
+
+
+EDIT = {
+    "path": "/home/ada/projects/storefront/src/checkout/payment_methods/stored_cards_controller.py",
+    "edits": [
+        {"oldText": "def charge(card):\n    return send(card)", "newText": "def charge(card, key):\n" * 9}
+    ],
+    "dryRun": False,
+}
+
+
+def tool_call(arguments=EDIT, tool="edit_file", how=mcp_tools.Treatment.WRITE, key="mcp:1", server="files"):
+    """The fields with which a guard asks for a call of an MCP tool."""
+    said = {"key": key, "summary": mcp_tools.summary(server, tool), "request": arguments}
+    return mcp_tools.intent(server, tool, how) | said
+
+
+def lost_tool_call(agent, clock, key="guard-1", **call):
+    run = agent.start(key, title="MCP server files")
+    run.effect = run.send(outcome="unknown", **tool_call(**call))
     run.release()
     clock.wait(61)
     return run
