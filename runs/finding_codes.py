@@ -175,7 +175,7 @@ class FindingCode(TextChoices):
             wording=Wording(
                 label="Contradicted outcome",
                 tone="bad",
-                action="Put it right at the provider, then approve.",
+                action="Look at the provider, and put right whichever record is wrong.",
                 reason=(
                     "Later evidence disputes what was recorded, so it may have happened twice or not at all."
                 ),

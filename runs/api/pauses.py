@@ -27,6 +27,7 @@ class LiftPauseInput(Strict):
 
 class CountedPauseSerializer(PauseSerializer):
     waiting = s.SerializerMethodField(help_text="The number of runs that wait for it.")
+    warning = s.CharField(default="", help_text="When it is placed: why it may stop nothing.")
 
     def get_waiting(self, pause: Pause) -> int:
         counts = vars(pause).get("_waiting") or reports.waiting([pause])
@@ -51,7 +52,9 @@ class Pauses(Listing, Action):
             pause._waiting = counts
 
     def act(self, data: dict[str, Any]) -> Any:
-        return pauses.place(self.member, **data)
+        pause = pauses.place(self.member, **data)
+        vars(pause)["warning"] = reports.warning(pause)
+        return pause
 
 
 class LiftPause(Action):

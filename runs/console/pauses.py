@@ -47,7 +47,9 @@ def place(request: ConsoleRequest) -> HttpResponse:
     except (Invalid, NotFound) as refusal:
         typed = {name: request.POST.get(name, "") for name in _FIELDS}
         return outcomes.refuse(request, reverse("new-pause"), refusal, typed=typed)
-    messages.success(request, f"Paused {Veil().whole(pause.subject)}.")
+    warning = reports.warning(pause)
+    said = f"Paused {Veil().whole(pause.subject)}. {Veil().whole(warning)}".strip()
+    messages.add_message(request, messages.WARNING if warning else messages.SUCCESS, said)
     return redirect("queue")
 
 

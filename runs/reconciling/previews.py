@@ -197,6 +197,11 @@ def _warnings(
     for (outcome, warning), count in warned.items():
         fate = "be sent again" if outcome == Proof.NOT_APPLIED else "stay unknown"
         yield f"{counted(count, 'effect')} with no row would {fate}. {warning}"
+    if matches.repeated_row and any(line.outcome == Proof.CONTRADICTED for line in lines):
+        yield (
+            f"Row {matches.repeated_row} repeats an earlier row, cell for cell. If pages overlap, an effect "
+            "that happened once looks as if it happened twice. Check that before you reverse anything."
+        )
     if unfit := [line.result_problem for line in lines if line.result_problem]:
         each = f"{counted(len(unfit), 'effect')} would have no result, and each run would ask a person for it"
         yield f"{each}. {unfit[0]} Choose the result's column or fields."

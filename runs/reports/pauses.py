@@ -5,12 +5,22 @@ from uuid import UUID
 
 from django.db.models import Count, Q, QuerySet
 
-from core.models import Pause
+from core.models import Agent, Pause
+from core.text import printable
 from runs.models import Run
+from runs.reports import effect_names
 
 
 def standing(project_id: UUID) -> QuerySet[Pause]:
     return Pause.objects.filter(project=project_id).standing().select_related("agent")
+
+
+def warning(pause: Pause) -> str:
+    """Why it may stop nothing. It is not refused, since a pause may come before its effect."""
+    agents = [pause.agent] if pause.agent else Agent.objects.filter(project=pause.project_id)
+    if not pause.effect or any(pause.covers(a.id, name) for a in agents for name in effect_names.recent(a)):
+        return ""
+    return f"The latest runs have no effect that matches {printable(pause.effect)}. Check the spelling."
 
 
 def paused_runs() -> QuerySet[Run]:

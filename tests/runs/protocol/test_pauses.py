@@ -5,6 +5,7 @@ from collections import Counter
 from uuid import UUID
 
 import pytest
+from django.urls import reverse
 
 from core.models import Agent as AgentRow
 from core.models import Role
@@ -13,6 +14,7 @@ from runs.engine import paused_runs
 from runs.models import Run as RunRow
 from runs.protocol import intents, leases
 from runs.reports import verify_history
+from tests.runs.console.visitor import Visitor
 from tests.support.api import Agent, Person, Run
 
 DAY = 86400
@@ -278,3 +280,15 @@ def test_a_claim_that_wakes_a_run_and_is_then_refused_does_not_strand_it(agent, 
 
     assert run.claim(seal_keys=["0123abcd"]).code == "seal_key_needed"
     assert run.status == "ready"
+
+
+def test_a_mistyped_effect_is_paused_with_a_warning(agent, operator):
+    agent.start("a").send()
+
+    def warning(effect):
+        return operator.post("/pauses", {"effect": effect, "note": "Down."}).ok["warning"]
+
+    assert warning("ref*") == ""
+    assert "Check the spelling" in warning("refnud")
+    page = Visitor(operator).get(reverse("new-pause")).press("Pause", effect="refnud", note="Down.")
+    assert "Check the spelling" in page.notice

@@ -237,6 +237,19 @@ def test_a_write_off_that_is_contradicted_can_be_taken_back(agent, operator, clo
     assert (told["action"], told.get("result")) == wanted
 
 
+def test_a_later_export_can_be_given_when_no_doubt_is_left_and_overlap_is_pointed_out(agent, operator, clock):
+    outage = Outage(agent, clock, "a")
+    reconcile(operator, outage.body("a"), resume=True)
+    console = Visitor(operator)
+
+    start = console.get(console.get("/effects?name=refund").soup.find("a", string="Reconcile")["href"])
+    preview = start.press("Upload", file=SimpleUploadedFile("r.csv", outage.file("aa")))
+    preview = preview.press("Preview", column="key")
+
+    assert preview.texts(".figure") == ["0", "0", "0", "1"]
+    assert "If pages overlap" in preview.text(".notice.warn")
+
+
 def test_a_file_that_is_used_again_does_not_write_off_the_second_send(agent, operator, clock):
     outage = Outage(agent, clock, "ab")
     run = outage.runs["b"]

@@ -1,6 +1,7 @@
 """`safepoint pause`, `pauses` and `lift`."""
 
 import argparse
+import sys
 from collections.abc import Iterable
 
 from safepoint._cli.terminal import views
@@ -34,6 +35,8 @@ def show(standing: Iterable[Json], wants_json: bool) -> int:
 def place(api: Connection, fields: Json, wants_json: bool) -> int:
     pause = drive(api.send(BLOCKING, post("/pauses", fields, once=True))).body
     print(as_json(pause) if wants_json else _view([pause]))
+    if warning := pause.get("warning"):
+        print(plain(warning), file=sys.stderr)
     return 0
 
 
