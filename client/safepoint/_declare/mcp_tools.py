@@ -70,13 +70,17 @@ def leaves_doubt(
     `unknown_on` and `refused_on` are phrases that the user knows to mean the one or the other.
     """
     for phrases, is_doubt in ((unknown_on, True), (refused_on, False)):
-        if any(phrase.casefold() in error.casefold() for phrase in phrases):
+        if mentions(error, phrases):
             return is_doubt
     # Errors quote their input, and "no such file: timeout.py" speaks of no timeout.
     for quoted in sorted(_texts(arguments), key=len, reverse=True):
         if _LOST_ANSWER.search(quoted) and not _LOST_ANSWER.fullmatch(quoted):
             error = error.replace(quoted, " ")
     return _LOST_ANSWER.search(error) is not None
+
+
+def mentions(error: str, phrases: Sequence[str]) -> bool:
+    return any(phrase.casefold() in error.casefold() for phrase in phrases)
 
 
 def effect_name(tool: str) -> str:
