@@ -23,7 +23,7 @@ def main() -> int:
     form = schedule.SHORT if options.short else schedule.FULL
     plan = trial.Plan(form, options.seed, options.sabotage, options.patience_seconds)
     folder = Path(tempfile.mkdtemp(prefix="safepoint-chaos-"))
-    print(f"Seed {plan.seed}: {len(form.effects):,} effects and {sum(form.kills.values())} kills.", end=" ")
+    print(f"Seed {plan.seed}: {form.tickets} tickets and {sum(form.kills.values())} planned kills.", end=" ")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}. Logs are in {folder}.\n", flush=True)
     result = trial.run(plan, folder)
     _describe(result)
@@ -71,6 +71,7 @@ def _describe(result: trial.Result) -> None:
         for event in record.events("effect_checked")
         if event["details"]["outcome"] != "failed" and not event["details"].get("early")
     )
+    reconciled = sum(item["outcome"] == "done" for item in record.job_items)
     figures = {
         "Seconds": round(result.seconds),
         "Kills": len(result.fired),
@@ -82,7 +83,11 @@ def _describe(result: trial.Result) -> None:
         "Settled by `verify`": looks["agent"],
         "Settled by a probe": looks["probe"],
         "Resent under their key": sum(e["details"]["resend"] for e in record.events("effect_started")),
-        "Resolved by the operator": len(record.events("resolved")),
+        "Resolved by the operator": len(record.events("resolved")) - reconciled,
+        "Reconciled from the export": reconciled,
+        "Pauses by a person": len(record.noted("pause")),
+        "Runs stopped by a pause or the breaker": len(record.events("paused")),
+        "Children": sum(run["parent_id"] is not None for run in record.runs.values()),
         "Acknowledgements checked": len(record.journal),
     }
     table(["What happened", "Count"], [(name, f"{count:,}") for name, count in figures.items()])

@@ -67,10 +67,12 @@ class Balancer(Service):
         connection.request(request.method, path, request.body or None, request.headers)
         if moments:
             self._trigger.reached(moments[0], scene)
+        elif route == "lift":
+            self._trigger.reached(Moment.LIFT_POSTED, scene)
         reply = connection.getresponse()
         body = reply.read()
         if reply.status == 500:
-            self.server_errors.append(f"{request.method} {path} on {scene.node}")
+            self.server_errors.append(f"{request.method} {path} on {scene.server}")
         if reply.status == 200 and (completed := re.fullmatch(r"/api/v1/runs/(.+)/complete", path)):
             # The agent's function has returned by now, and cannot journal this itself.
             self._journal.note("completion", completed[1], epoch=json.loads(request.body)["epoch"])

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from benchmarks.chaos.schedule import Fault, Target
+from benchmarks.chaos.schedule import TRIAL_SECONDS, Fault, Target
 from benchmarks.chaos.trigger import Scene
 from benchmarks.servers import PostgreSQL, Redis, free_port
 
@@ -72,6 +72,7 @@ class Cluster:
             "SAFEPOINT_DATABASE_URL": database.url,
             "SAFEPOINT_BROKER_URL": broker.url,
             "SAFEPOINT_SWEEP_SECONDS": "1",
+            "SAFEPOINT_BREAKER_TRIAL_SECONDS": str(TRIAL_SECONDS),
         }
         self._processes: dict[Target, list[Process]] = {}
         self._returning: dict[PostgreSQL | Redis, threading.Timer] = {}
@@ -124,7 +125,7 @@ class Cluster:
                 self._take_away(self._database, self._database.crash, fault)
             case target:
                 able = self._processes[target]
-                able = [each for each in able if each.name in (scene.agent, scene.node)] or able
+                able = [each for each in able if each.name in (scene.agent, scene.server)] or able
                 victim = able[int(fault.chance * len(able))]
                 while not victim.kill():
                     victim.tend()
@@ -141,7 +142,9 @@ class Cluster:
         timer.start()
 
     def _add(self, target: Target, name: str, arguments: list[str], env: dict[str, str]) -> None:
-        self._processes.setdefault(target, []).append(Process(name, arguments, env, self._folder))
+        # PostgreSQL then shows whose each connection is.
+        process = Process(name, arguments, env | {"PGAPPNAME": name}, self._folder)
+        self._processes.setdefault(target, []).append(process)
 
     def _all(self) -> list[Process]:
         return [process for group in list(self._processes.values()) for process in group]

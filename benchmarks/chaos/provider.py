@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from enum import Enum, auto
 from typing import Any
 
-from benchmarks.chaos.schedule import OF_A_TICKET, Moment, Name, Target
+from benchmarks.chaos.schedule import OF_A_TICKET, PAYOUT, Moment, Name, Target
 from benchmarks.chaos.serving import Request, Response, Service
 from benchmarks.chaos.trigger import Scene, Trigger
 
@@ -45,6 +45,9 @@ class Provider(Service):
         self._calls: Counter[Name] = Counter()
         self._receipts: dict[Name, list[str]] = defaultdict(list)
         self._by_reference: dict[str, str] = {}
+        self._payouts: list[tuple[str, str]] = []
+        self._outage = itertools.cycle((Fate.APPLIED, Fate.DROPPED))
+        self.pays_out = False
 
     @property
     def receipts(self) -> dict[Name, list[str]]:
@@ -55,6 +58,11 @@ class Provider(Service):
     @property
     def applied(self) -> int:
         return len(self._receipts)
+
+    def payouts(self) -> list[tuple[str, str]]:
+        """Its export: the receipt and the reference of each."""
+        with self._lock:
+            return list(self._payouts)
 
     def answer(self, request: Request) -> Response:
         match request.path.split("/")[1:]:
@@ -82,6 +90,7 @@ class Provider(Service):
             chance = random.Random(f"{self._seed} {name} {self._calls[name]}")
             fate = chance.choices(list(Fate), _ODDS)[0]
             fate = _FIRST_CALLS.get(name, fate) if self._calls[name] == 1 else fate
+            fate = next(self._outage) if name[0] == PAYOUT and not self.pays_out else fate
         if self._trigger.reached(Moment.CALL_IN_TRANSIT, scene) is Target.AGENT:
             fate = chance.choice([Fate.DROPPED, Fate.LATE])
         if fate is Fate.LATE:
@@ -98,4 +107,6 @@ class Provider(Service):
             if not (call["keyed"] and call["reference"] in self._by_reference):
                 receipt = self._by_reference[call["reference"]] = uuid.uuid4().hex
                 self._receipts[tuple(call["name"])].append(receipt)
+                if call["name"][0] == PAYOUT:
+                    self._payouts.append((receipt, call["reference"]))
             return self._by_reference[call["reference"]]

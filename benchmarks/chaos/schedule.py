@@ -10,6 +10,16 @@ from enum import StrEnum
 OF_A_TICKET = ("charge", "ship", "credit", "email")
 OF_AN_ORDER = ("refund", "notify")
 ROUNDS = 2
+# Some tickets ask for a voucher, and a limit allows only two in three of those.
+VOUCHER, VOUCHER_CENTS = "voucher", 250
+# Its key is new in each replay, so only the replay check keeps it from being sent again.
+UNSTABLE = "pay"
+# A child sends it.
+LABEL = "label"
+# The provider is down for it at first, and only the provider's export settles its doubts.
+PAYOUT = "payout"
+# The breaker's first wait.
+TRIAL_SECONDS = 1
 
 # An effect's name, and then its key.
 Name = tuple[str, ...]
@@ -33,6 +43,9 @@ class Moment(StrEnum):
     OUTCOME_POSTED = "outcome posted"
     OUTCOME_COMMITTED = "outcome committed"
     LOOK_UP = "look-up"
+    PAUSED = "under a pause"
+    LIFT_POSTED = "lift posted"
+    IN_A_JOB = "in a job"
     ANY = "any time"
 
 
@@ -49,14 +62,27 @@ class Form:
     tickets: int
     # How many tickets are started ahead of the kills.
     lead: int
+    # Two more are made in the job that reconciles the outage.
     kills: Mapping[Target, int]
+    # How many doubts in a row trip the breaker, and so about how many that job settles.
+    breaker: int = 5
 
     @property
     def effects(self) -> set[Name]:
+        """Those of the tickets that must happen."""
+        return {name for name in self._asked_for if name[0] != VOUCHER}
+
+    @property
+    def limit_cents(self) -> int:
+        return sum(name[0] == VOUCHER for name in self._asked_for) * 2 // 3 * VOUCHER_CENTS
+
+    @property
+    def _asked_for(self) -> set[Name]:
         return {name for ticket in range(self.tickets) for name in effects_of(ticket)}
 
 
-FULL = Form(240, 16, dict(zip(Target, (140, 28, 12, 8, 12, 10, 10), strict=True)))
+# A job of over fifty decisions is given to the task process at once.
+FULL = Form(240, 16, dict(zip(Target, (140, 28, 12, 8, 12, 10, 10), strict=True)), breaker=52)
 SHORT = Form(10, 4, dict(zip(Target, (7, 2, 1, 1, 1, 1, 1), strict=True)))
 
 _AT_THE_SERVER = (
@@ -69,12 +95,12 @@ _AT_THE_PROVIDER = (Moment.CALL_APPLIED, Moment.CALL_IN_TRANSIT)
 # Each target goes round its own list, so even the short form has those that come first.
 _MOMENTS = {
     Target.AGENT: (*_AT_THE_PROVIDER, *_AT_THE_SERVER, *_AT_THE_PROVIDER, Moment.LOOK_UP, Moment.ANY),
-    Target.NODE: (*_AT_THE_SERVER, Moment.ANY),
-    Target.WORKER: (Moment.LOOK_UP, Moment.ANY),
+    Target.NODE: (Moment.LIFT_POSTED, *_AT_THE_SERVER, Moment.ANY),
+    Target.WORKER: (Moment.LOOK_UP, Moment.ANY, Moment.LOOK_UP, Moment.LIFT_POSTED),
     Target.BEAT: (Moment.ANY,),
     Target.REDIS: (Moment.ANY, Moment.LOOK_UP),
-    Target.POSTGRESQL: (*_AT_THE_SERVER, Moment.CALL_APPLIED),
-    Target.POSTGRESQL_IMMEDIATE: (Moment.CALL_APPLIED, *_AT_THE_SERVER),
+    Target.POSTGRESQL: (*_AT_THE_SERVER, Moment.CALL_APPLIED, Moment.PAUSED, Moment.LIFT_POSTED),
+    Target.POSTGRESQL_IMMEDIATE: (Moment.CALL_APPLIED, *_AT_THE_SERVER, Moment.PAUSED),
 }
 
 
@@ -91,4 +117,13 @@ def faults(form: Form, seed: int) -> list[Fault]:
 
 def effects_of(ticket: int) -> list[Name]:
     own = [(name, str(ticket), str(turn)) for turn in range(ROUNDS) for name in OF_A_TICKET]
-    return [*own, *((name, str(ticket // 2)) for name in OF_AN_ORDER)]
+    shared = [(name, str(ticket // 2)) for name in OF_AN_ORDER]
+    voucher = [(VOUCHER, str(ticket), "0")] if ticket % 3 == 0 else []
+    # A batch suspends its parent, so each of these is replayed at least once.
+    unstable = [(UNSTABLE, str(ticket), "0")] if ticket % 16 == 1 else []
+    return [*voucher, *own, *shared, *unstable, *of_children(ticket)]
+
+
+def of_children(ticket: int) -> list[Name]:
+    """One for each child. Two are a batch, and one alone is called inline."""
+    return [(LABEL, str(ticket), str(turn)) for turn in range({1: 2, 3: 1}.get(ticket % 8, 0))]

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
@@ -13,19 +13,21 @@ from pathlib import Path
 
 import psycopg
 
-from benchmarks.chaos import schedule
+from benchmarks.chaos import pausing, schedule
 from benchmarks.chaos.api import Api
 from benchmarks.chaos.balancer import Balancer
 from benchmarks.chaos.checker import Json, Record
 from benchmarks.chaos.cluster import Cluster
+from benchmarks.chaos.job_kills import JobKills
 from benchmarks.chaos.journal import Journal
 from benchmarks.chaos.on_call import OnCall
+from benchmarks.chaos.outage import Outage
 from benchmarks.chaos.provider import Provider
-from benchmarks.chaos.schedule import Fault, Form, Name
+from benchmarks.chaos.schedule import VOUCHER, Fault, Form, Name, Target
+from benchmarks.chaos.starts import Starts
 from benchmarks.chaos.trigger import Trigger
 from benchmarks.servers import PostgreSQL, Redis
 
-POLICY = {"lease_seconds": 4, "check_wait_seconds": 60}
 # The kills are spread over this much of the work, so that the last one still has something to hit.
 _KILLED_SHARE = 0.9
 _UNFINISHED = "&".join(f"status={each}" for each in ("running", "suspended", "interrupted", "held", "ready"))
@@ -78,7 +80,10 @@ class _Trial:
         )
         stack.enter_context(cluster)
         self._api = self._deploy()
-        self._started = 0
+        self._started, self._is_over = 0, threading.Event()
+        self._job_kills = JobKills(cluster, self._database.url, self._trigger)
+        self._outage = Outage(self._api, self._journal, self._provider, self._job_kills, self._is_over)
+        self._pauser = pausing.Pauser(self._api, self._journal, self._trigger)
 
     def run(self) -> Result:
         with self._on_call():
@@ -97,6 +102,8 @@ class _Trial:
         api = Api(self._balancer.url, person.stdout.strip())
         api.post("/probes", name="receipts", url=f"{world}/receipts/{{idempotency_key}}", select="$.data[0]")
         api.post("/probes", name="addresses", url=f"{world}/addresses/{{ticket}}")
+        limit = {"effect": VOUCHER, "per": "day", "sum": "cents", "at_most": self._plan.form.limit_cents}
+        api.post("/profiles", agent="support", limits=[limit], breaker=self._plan.form.breaker)
         # Or a careless database could lose the set-up too, and no agent would run at all.
         self._execute("CHECKPOINT")
         env = {"SAFEPOINT_TOKEN": agent, "CHAOS_PROVIDER": world, "CHAOS_JOURNAL": str(self._journal.path)}
@@ -112,16 +119,21 @@ class _Trial:
             self._start_tickets(round(share * form.tickets) + form.lead)
             if not self._wait(partial(self._has_applied, share * effects)):
                 return False
-            self._trigger.fire(fault)
+            self._fire(fault)
         self._start_tickets(form.tickets)
         return True
 
+    def _fire(self, fault: Fault) -> None:
+        hits_database = fault.target in (Target.POSTGRESQL, Target.POSTGRESQL_IMMEDIATE)
+        with self._job_kills.database_is_spared if hits_database else nullcontext():
+            if fault.moment in pausing.MOMENTS:
+                self._pauser.around(fault, self._wait)
+            else:
+                self._trigger.fire(fault)
+
     def _start_tickets(self, count: int) -> None:
         while self._started < min(count, self._plan.form.tickets):
-            ticket = self._started
-            start = {"agent": "support", "entry": "support", "key": str(ticket), "input": {"ticket": ticket}}
-            run_id = self._api.post("/runs", **start, policy=POLICY)["id"]
-            self._journal.note("start", run_id, key=str(ticket))
+            Starts(self._api, self._journal).ticket(self._started)
             self._started += 1
 
     def _has_applied(self, count: float) -> bool:
@@ -129,7 +141,9 @@ class _Trial:
 
     def _is_all_done(self) -> bool:
         time.sleep(0.3)
-        return not any(self._api.each("/runs", _UNFINISHED)) and not any(self._api.each("/escalations"))
+        if not self._outage.is_reconciled or any(self._api.each("/runs", _UNFINISHED)):
+            return False
+        return not any(self._api.each("/escalations"))
 
     def _wait(self, is_done: Callable[[], bool]) -> bool:
         applied, moved_at = self._provider.applied, time.monotonic()
@@ -143,19 +157,20 @@ class _Trial:
 
     @contextmanager
     def _on_call(self) -> Iterator[None]:
-        operator, is_over = OnCall(self._api, self._journal, self._look), threading.Event()
+        operator = OnCall(self._api, self._journal, self._look)
 
         def work() -> None:
-            while not is_over.wait(0.5) and self._plan.sabotage is not Sabotage.ABSENT:
+            while not self._is_over.wait(0.5) and self._plan.sabotage is not Sabotage.ABSENT:
                 operator.work_the_queue()
 
-        with ThreadPoolExecutor(1) as pool:
-            working = pool.submit(work)
+        with ThreadPoolExecutor(2) as pool:
+            working = [pool.submit(work), pool.submit(self._outage.run, self._plan.form.breaker)]
             try:
                 yield
             finally:
-                is_over.set()
-        working.result()
+                self._is_over.set()
+        for each in working:
+            each.result()
 
     def _look(self, name: Name) -> str | None:
         receipt = next(iter(self._provider.receipts.get(name, ())), None)
@@ -180,6 +195,11 @@ class _Trial:
             audit_status=audit.returncode,
             audit_output=audit.stdout + audit.stderr,
             server_errors=self._balancer.server_errors,
+            pauses=list(self._api.each("/pauses")),
+            limit=self._api.get("/limits?agent=support")["results"][0],
+            job_items=[
+                item for job in self._job_kills.jobs() for item in self._api.each(f"/bulk/{job}/items")
+            ],
         )
 
     def _whole(self, run: Json) -> Json:

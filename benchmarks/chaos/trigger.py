@@ -18,7 +18,8 @@ class Scene:
     """The processes that a request is passing through."""
 
     agent: str = ""
-    node: str = ""
+    # A web node or a Celery worker.
+    server: str = ""
 
 
 class Trigger:
@@ -29,14 +30,15 @@ class Trigger:
         self._lock = threading.Lock()
         self._done = threading.Event()
 
-    def fire(self, fault: Fault) -> None:
-        """Returns once it has been fired."""
+    def fire(self, fault: Fault, cause: Callable[[], object] = lambda: None) -> None:
+        """Returns once it has been fired. `cause` brings about a moment that does not come by itself."""
         self._done.clear()
         self._armed = fault
+        cause()
         if fault.moment is not Moment.ANY and self._done.wait(_PATIENCE_SECONDS):
             return
         if self._take(fault.moment):
-            self._strike(replace(fault, moment=Moment.ANY), Scene())
+            self._strike_armed(replace(fault, moment=Moment.ANY), Scene())
         self._done.wait()
 
     def reached(self, moment: Moment, scene: Scene) -> Target | None:
@@ -44,10 +46,14 @@ class Trigger:
         fault = self._take(moment)
         if fault is None:
             return None
-        if moment in (Moment.INTENT_POSTED, Moment.OUTCOME_POSTED):
+        if moment in (Moment.INTENT_POSTED, Moment.OUTCOME_POSTED, Moment.LIFT_POSTED):
             time.sleep(fault.chance * _REQUEST_SECONDS)
-        self._strike(fault, scene)
+        self._strike_armed(fault, scene)
         return fault.target
+
+    def strike(self, fault: Fault, scene: Scene) -> None:
+        self._kill(fault, scene)
+        self.fired.append(fault)
 
     def _take(self, moment: Moment) -> Fault | None:
         with self._lock:
@@ -57,9 +63,8 @@ class Trigger:
             self._armed = None
             return fault
 
-    def _strike(self, fault: Fault, scene: Scene) -> None:
+    def _strike_armed(self, fault: Fault, scene: Scene) -> None:
         try:
-            self._kill(fault, scene)
-            self.fired.append(fault)
+            self.strike(fault, scene)
         finally:
             self._done.set()
