@@ -11,6 +11,7 @@ usage: safepoint COMMAND [OPTIONS]
 
 Commands for an agent's environment:
   worker MODULE   answer checks and restart ready runs with the code in MODULE
+  guard -- CMD    stand in front of an MCP server, and guard its writing tools
   mcp             serve runs, effects and memory to a coding agent, on stdio
   import FILE     turn a state file, transcript, STATUS.md or export into a held run
   seal-key        print a new key for SAFEPOINT_SEAL_KEY
@@ -25,6 +26,10 @@ def main(argv: list[str] | None = None) -> int:
         from safepoint._cli import worker_command
 
         return worker_command.main(arguments[1:])
+    if command == "guard":
+        from safepoint._cli import guard_command
+
+        return guard_command.main(arguments[1:])
     if command == "mcp":
         from safepoint._cli import mcp_command
 

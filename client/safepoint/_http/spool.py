@@ -85,8 +85,11 @@ class Spool:
         # Not by token: an outcome must outlive the token that could not deliver it.
         if chosen := os.environ.get("SAFEPOINT_SPOOL_DIR"):
             return None if chosen == "off" else Path(chosen).absolute() / self._server
-        state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-        return Path(state).absolute() / "safepoint" / "spool" / self._server
+        return state_folder() / "spool" / self._server
+
+
+def state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state").absolute() / "safepoint"
 
 
 def discard(path: Path | None) -> None:

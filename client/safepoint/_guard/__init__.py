@@ -1,0 +1,1 @@
+"""`safepoint guard`, which stands between an MCP host and an MCP server."""
