@@ -95,19 +95,11 @@ def test_they_hold_in_as_many_lives_as_there_is_time_for(clock):
 
 
 def test_the_checker_and_the_provider_know_no_product_code():
-    for name in (
-        "checker",
-        "replay_checker",
-        "limit_checker",
-        "pause_checker",
-        "promises",
-        "provider",
-        "scenario",
-    ):
-        source = (Path(__file__).parent / f"{name}.py").read_text()
-        imported = set(re.findall(r"^\s*(?:from|import) ([\w.]+)", source, re.M))
-        own = {"tests.simulation", "tests.simulation.promises", "tests.simulation.replay_checker"}
-        own |= {"tests.simulation.limit_checker", "tests.simulation.pause_checker"}
+    folder = Path(__file__).parent
+    names = [*(path.stem for path in folder.glob("*checker.py")), "story", "promises", "provider", "scenario"]
+    own = {"tests.simulation", *(f"tests.simulation.{name}" for name in names)}
+    for name in names:
+        imported = set(re.findall(r"^\s*(?:from|import) ([\w.]+)", (folder / f"{name}.py").read_text(), re.M))
         assert imported <= {"collections", "dataclasses", *own}
 
 

@@ -17,9 +17,10 @@ from runs import tasks
 from runs.engine import restore_hold
 from tests.simulation import backups, operators
 from tests.simulation import scenario as s
-from tests.simulation.checker import Checker, Exchange
+from tests.simulation.checker import Checker
 from tests.simulation.promises import require
 from tests.simulation.provider import Provider
+from tests.simulation.story import Exchange
 from tests.simulation.workers import Worker
 from tests.support.api import Agent, Person
 
@@ -70,7 +71,7 @@ class World:
         self.trace.append(move)
         self.log.append(f"{self.now:9.3f} {move}")
         getattr(self, move[0])(*move[1:])
-        self.checker.count()
+        self.checker.effects.count()
 
     def work(self, slot, until, temper="careful", fates=(), mishaps=()):
         """Let the slot's process go on, or start one. It then stays frozen until it is named again."""
@@ -244,11 +245,12 @@ class World:
         }
         self.log.append(f"{self.now:9.3f}     {run} {route} {brief} -> {said} {codes or ''}")
         # What a restore has forgotten cannot be found.
-        assert reply.status in (200, 409) or (self.checker.restores and reply.status in (400, 404)), reply
+        is_forgotten = self.checker.records.restores and reply.status in (400, 404)
+        assert reply.status in (200, 409) or is_forgotten, reply
         self.tally.update(["requests", f"{route}: {said}"])
         require(self.tally["requests"] < MOST_REQUESTS, 4, "the runs go round in circles")
         if route == "undo" and not reply.code:
-            self._name_undo(reply["key"], self.checker.identities[seen["subject"]])
+            self._name_undo(reply["key"], self.checker.effects.identities[seen["subject"]])
         self._note_run(reply.get("run") or reply)
         if once not in self._replied:
             exchange = Exchange(run=run, route=route, body=body, reply=reply, at=self.now, **seen)
@@ -308,11 +310,11 @@ class World:
         self.provider.reassess_if_overdue(self.now)
 
     def _audit(self):
-        self.checker.count()
+        self.checker.effects.count()
         for run in self.ids:
             self.checker.audit_end(run, self.statuses[run], self.now)
         effects = [effect for run in self.ids for effect in self.listed(run, "effects")]
-        self.checker.audit_effects(effects, self.get("/escalations")["results"])
+        self.checker.effects.audit(effects, self.get("/escalations")["results"])
         self.checker.audit_histories({run: self.listed(run, "events") for run in self.ids})
         self.tally.update(lives=1, moves=len(self.trace), effects=len(self.provider.commits))
 
