@@ -1,12 +1,15 @@
 """oidc-provider-mock on loopback."""
 
 import threading
+from operator import attrgetter
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import flask
 import oidc_provider_mock
 import pytest
 import requests
+from authlib.integrations.flask_oauth2.requests import FlaskOAuth2Request
+from authlib.oidc.core import OpenIDCode
 from werkzeug.serving import make_server
 
 # About the mock's own use of Authlib.
@@ -40,6 +43,21 @@ class Provider:
         return f"{back.path}?{back.query}"
 
 
+def _mend_mock(monkeypatch):
+    """Its last release for Python 3.11 predates Authlib 1.10. Safepoint uses none of these server classes."""
+
+    def claims(grant, client):
+        return {"iss": grant.get_jwt_config(None)["iss"]}
+
+    def key(grant, client):
+        return grant.get_jwt_config(None)["key"]
+
+    for name in ("redirect_uri", "data"):
+        monkeypatch.setattr(FlaskOAuth2Request, name, property(attrgetter(f"payload.{name}")), raising=False)
+    monkeypatch.setattr(OpenIDCode, "get_client_claims", claims)
+    monkeypatch.setattr(OpenIDCode, "resolve_client_private_key", key)
+
+
 @pytest.fixture(scope="module")
 def running_provider():
     provider = Provider()
@@ -53,6 +71,7 @@ def running_provider():
 def provider(running_provider, settings, monkeypatch):
     # The mock is built on Authlib, which would refuse to serve plain HTTP.
     monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
+    _mend_mock(monkeypatch)
     monkeypatch.setenv("no_proxy", "*")
     settings.OIDC_ISSUER, settings.OIDC_CLIENT_ID = running_provider.url, "safepoint"
     settings.OIDC_CLIENT_SECRET = "shared"

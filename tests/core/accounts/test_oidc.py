@@ -124,8 +124,8 @@ def test_saying_no_at_the_provider_and_a_provider_that_is_down_get_a_reason(idp,
 
 def test_the_log_says_what_is_wrong_with_a_mistyped_issuer(idp, settings, caplog):
     settings.OIDC_ISSUER = f"{idp.url}/"
-    assert sign_in(idp).status == 403
-    assert "'iss'" in caplog.text
+    assert "did not confirm" in Visitor().get("/sign-in/oidc").text()
+    assert f"The issuer '{idp.url}' of the server metadata does not match" in caplog.text
 
     settings.OIDC_ISSUER = f"{idp.url}/realm"
     assert Visitor().get("/sign-in/oidc").status == 503
