@@ -13,6 +13,7 @@ from runs.reconciling import uploads
 
 _sweeping = threading.Lock()
 _deciding = threading.Lock()
+_tidying = threading.Lock()
 
 
 @app.task
@@ -24,10 +25,15 @@ def sweep() -> None:
         finally:
             _sweeping.release()
     probes.start()
-    retention.prune_due()
-    replies.forget_old()
-    uploads.forget_old()
     bulk()
+    # It goes on until nothing is left, however long that takes, so one thread is enough.
+    if _tidying.acquire(blocking=False):
+        try:
+            replies.forget_old()
+            uploads.forget_old()
+            retention.prune_due()
+        finally:
+            _tidying.release()
 
 
 @app.task

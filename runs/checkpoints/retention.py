@@ -7,14 +7,15 @@ from runs.choices import EventKind
 from runs.engine.transaction import RunTransaction, locked_run
 from runs.models import Run
 
-RUNS_PER_SWEEP = 500
+BATCH_RUNS = 500
 
 
 def prune_due() -> None:
     due = Run.objects.filter(prune_at__lte=timezone.now()).order_by("prune_at")
-    for run_id in list(due.values_list("id", flat=True)[:RUNS_PER_SWEEP]):
-        with locked_run(run_id, serving=False) as txn:
-            prune_if_due(txn)
+    while ids := list(due.values_list("id", flat=True)[:BATCH_RUNS]):
+        for run_id in ids:
+            with locked_run(run_id, serving=False) as txn:
+                prune_if_due(txn)
 
 
 def prune_if_due(txn: RunTransaction) -> None:

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from rest_framework.exceptions import APIException
 
+from core.db.deleting import delete_all
 from core.db.sql import writes
 from core.db.sql.queries import Query
 from core.db.transactions import lock_name, write_transaction
@@ -71,7 +72,4 @@ def _kept(key: str) -> QuerySet[Reply]:
 
 
 def forget_old() -> None:
-    old = Reply.objects.filter(created_at__lt=timezone.now() - REPLY_LIFE)
-    if old.exists():
-        with write_transaction():
-            Reply.objects.filter(key__in=old.values("key")[:5000]).delete()
+    delete_all(Reply.objects.filter(created_at__lt=timezone.now() - REPLY_LIFE))

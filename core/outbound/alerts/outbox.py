@@ -10,6 +10,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from core.db.deleting import delete_all
 from core.db.transactions import lock_name, write_transaction
 from core.models import Channel, ChannelKind, Delivery
 from core.outbound import thread_pool
@@ -83,10 +84,7 @@ def work_through(channel_id: UUID) -> None:
 
 
 def forget_old() -> None:
-    old = Delivery.objects.filter(created_at__lt=timezone.now() - HISTORY_LIFE, due_at=None)
-    if old.exists():
-        with write_transaction():
-            Delivery.objects.filter(id__in=old.values("id")[:5000]).delete()
+    delete_all(Delivery.objects.filter(created_at__lt=timezone.now() - HISTORY_LIFE, due_at=None))
 
 
 def _channels(project_id: UUID) -> QuerySet[Channel]:
