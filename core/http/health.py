@@ -4,6 +4,9 @@ from django.db import Error, connection
 from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
 
+# As a standby is, or a database that its host has frozen.
+_IS_READ_ONLY = "SELECT current_setting('transaction_read_only') = 'on'"
+
 
 @require_safe
 def live(request: HttpRequest) -> JsonResponse:
@@ -16,7 +19,7 @@ def ready(request: HttpRequest) -> JsonResponse:
     """The broker is left out: claims and effects pass the gate without it."""
     try:
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_is_in_recovery()" if connection.vendor == "postgresql" else "SELECT 0")
+            cursor.execute(_IS_READ_ONLY if connection.vendor == "postgresql" else "SELECT 0")
             [unusable] = cursor.fetchone()
     except Error:
         unusable = True

@@ -156,3 +156,22 @@ def test_a_server_outlives_its_database_stopping_and_coming_back_as_a_standby():
             administrator.execute("SELECT pg_promote()")
 
         assert stored_steps(server, token, run) == ["before"]
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has no such setting")
+def test_a_node_whose_database_takes_no_writes_is_not_ready(transactional_db, client):
+    connection.cursor().execute("SET default_transaction_read_only = on")
+
+    # The first answer closes the connection.
+    assert [client.get("/readyz").status_code for _ in range(2)] == [503, 200]
+
+
+def test_a_fault_in_the_api_is_a_problem_document_so_that_no_client_blames_a_proxy(
+    agent, client, monkeypatch
+):
+    monkeypatch.setattr("runs.api.run_reads.Runs.rows", lambda *_: 1 / 0)
+    client.raise_request_exception = False
+
+    answer = client.get("/api/v1/runs", headers={"Authorization": f"Bearer {agent.token}"})
+
+    assert (answer.status_code, answer.json()["code"]) == (500, "server_error")

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
+from django.db.backends.postgresql.features import DatabaseFeatures
 
 from core import config
 from core.server.cli import COMMANDS
@@ -35,3 +36,9 @@ def test_a_public_address_with_more_than_a_host_is_refused(monkeypatch, tmp_path
 
     monkeypatch.setenv("SAFEPOINT_URL", "https://a.example:8443/")
     assert config.public_url(tmp_path) == "https://a.example:8443"
+
+
+def test_the_manual_names_the_oldest_postgresql_that_is_accepted():
+    [oldest] = DatabaseFeatures.minimum_database_version
+
+    assert f"needs PostgreSQL {oldest} or later" in (ROOT / "docs/operating/deploying.md").read_text()
