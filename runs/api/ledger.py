@@ -35,6 +35,7 @@ class Ledger(RunRoute, Listing):
 
     caller = "anyone"
     filters, gives, order = LedgerQuery, LedgerEffectSerializer, ledger.ORDER
+    payloads = ("request", "result")
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
         owner = self.token.owner

@@ -8,9 +8,10 @@ from django.utils import timezone
 from core.errors import Invalid
 from core.http.api.pages import past_cursor
 from core.http.api.views import Listing, Reading
+from core.http.limits import reads
 from core.models import Role
 from core.text import digest_of
-from effects.models import Premise
+from effects.models import Effect, Premise
 from runs.api import escalation_facts, inputs, outputs, workers
 from runs.api.base import RunRoute, for_listing
 from runs.checkpoints import store
@@ -25,6 +26,7 @@ class Runs(workers.StartRun, Listing):
     """GET lists runs, newest first. POST leaves one for a worker, unless its key has a run already."""
 
     filters, gives, order = inputs.RunsQuery, outputs.RunSerializer, ("-created_at", "id")
+    payloads = ("result",)
 
     def needed_caller(self) -> Any:
         return Role.OPERATOR if self.request.method == "POST" and self.token.membership else "anyone"
@@ -79,6 +81,7 @@ class Effects(workers.DeclareEffect, Listing):
     """GET lists the run's effects. POST asks to send one: make the call only on `send`, and at once."""
 
     lists, order = outputs.EffectSerializer, ("created_at", "id")
+    payloads = reads.payloads_of(Effect)
 
     def needed_caller(self) -> Any:
         return "agent" if self.request.method == "POST" else "anyone"
@@ -91,6 +94,7 @@ class Premises(workers.RecordPremise, Listing):
     """GET lists the run's premises. POST records one, and answers with the value that the code should use."""
 
     lists, order = outputs.CheckedPremiseSerializer, ("seq", "id")
+    payloads = reads.payloads_of(Premise)
 
     def needed_caller(self) -> Any:
         return "agent" if self.request.method == "POST" else "anyone"
@@ -104,6 +108,7 @@ class Events(RunRoute, Listing):
 
     caller = "anyone"
     gives, order = outputs.EventSerializer, ("seq",)
+    payloads = ("payload",)
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
         return self.visible_run().events.all()
@@ -137,6 +142,7 @@ class Cleanup(RunRoute, Listing):
 
     caller = "anyone"
     gives, order = outputs.CleanupSerializer, ("-seq", "id")
+    payloads = reads.payloads_of(Effect)
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
         return cleanup.applied_effects(self.visible_run())
@@ -148,6 +154,7 @@ class Escalations(RunRoute, Listing):
     caller = Role.VIEWER
     filters, gives = inputs.EscalationsQuery, escalation_facts.WholeEscalationSerializer
     order = ("opened_at", "id")
+    payloads = ("effect__request", "wait__value")
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Finding]:
         only = {name: query[name] for name in ("view", "code", "q") if name in query}

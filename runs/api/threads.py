@@ -64,6 +64,7 @@ class ThreadCheckpoints(Unmasked, ThreadRoute, Listing):
     """Checkpoints without their values, newest first."""
 
     filters, gives, order = fields.CheckpointsQuery, fields.OutlineSerializer, ("-id",)
+    payloads = ("metadata",)
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Any]:
         rows = self.checkpoints(query).defer("data")

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Expression, OuterRef, Prefetch, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce, Length
 from rest_framework import serializers as s
 
 from core.http.api.fields import KEY_CHARS, Json, Text
 from core.http.api.pages import PageQuery
 from core.http.api.views import Listing, Reading
+from core.http.limits import reads
 from runs.api.base import RunRoute
 from runs.api.outputs import BriefingSerializer, StepSerializer
 from runs.choices import FINISHED
@@ -42,12 +44,18 @@ class EarlierTurns(RunRoute, Listing):
     filters, gives, order = TurnsQuery, TurnSerializer, ("place", "id")
 
     def rows(self, query: dict[str, Any]) -> QuerySet[Turn]:
-        steps = Step.objects.filter(aside_seq=None, run__erased_at=None).order_by("seq")
-        start = query.get("steps")
-        # Keys are stored as bytes, which have an order but no `startswith`.
-        wanted = steps.none() if start is None else steps.filter(key__gte=start, key__lt=f"{start}\U0010ffff")
-        with_steps: Any = Prefetch("run__steps", wanted, to_attr="wanted_steps")
+        with_steps: Any = Prefetch("run__steps", _steps(query).order_by("seq"), to_attr="wanted_steps")
         return turns.finished_before(self.visible_run()).select_related("run").prefetch_related(with_steps)
+
+    def weight_for(self, query: dict[str, Any]) -> Expression:
+        steps = _steps(query).filter(run=OuterRef("run")).values("run").annotate(bytes=Sum(Length("result")))
+        return reads.size(["run__input", "run__result"]) + Coalesce(Subquery(steps.values("bytes")), 0)
+
+
+def _steps(query: dict[str, Any]) -> QuerySet[Step]:
+    steps, start = Step.objects.filter(aside_seq=None, run__erased_at=None), query.get("steps")
+    # Keys are stored as bytes, which have an order but no `startswith`.
+    return steps.none() if start is None else steps.filter(key__gte=start, key__lt=f"{start}\U0010ffff")
 
 
 class Recap(RunRoute, Reading):

@@ -67,6 +67,7 @@ class Waits(LeasedAction, Listing):
     """GET lists the run's waits. POST gives a wait's value, or ends the lease with 409 until it has one."""
 
     takes, gives, order = WaitInput, WaitSerializer, ("seq",)
+    payloads = ("value",)
 
     def needed_caller(self) -> Any:
         return "agent" if self.request.method == "POST" else "anyone"

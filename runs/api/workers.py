@@ -181,6 +181,7 @@ class Checks(RunRoute, Listing):
 
     caller = "agent"
     filters, gives, order = inputs.ChecksQuery, outputs.CheckSerializer, ("due_at", "id")
+    payloads = ("effect__request", "premise__request")
 
     def rows(self, query: dict[str, Any]) -> Any:
         due = check_results.due_for(self.agent)

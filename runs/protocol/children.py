@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from core.db.transactions import after_commit, write_transaction
 from core.errors import Conflict
+from core.http.limits import reads
 from core.models import Agent
 from core.text import digest_of, printable
 from runs.choices import AWAITS_WORKER, Status
@@ -58,7 +59,9 @@ def read(
     """The runs that have these keys. Refuse a key that a child of this function cannot have."""
     with leased(agent, run_id, epoch) as txn:
         enclosing = batches.lineage(txn.run)
-    runs = list(Run.objects.filter(agent=agent, key_digest__in=map(digest_of, keys)))
+    found = Run.objects.filter(agent=agent, key_digest__in=[digest_of(key) for key in keys])
+    reads.reserve_for(found, ["input", "result"])
+    runs = list(found)
     for run in runs:
         if run.id in enclosing:
             problem = "is the parent, or a run that the parent is a part of"

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from core.db.sql.queries import Query
 from core.db.transactions import write_transaction
 from core.errors import Conflict
+from core.http.limits import reads
 from core.models import Agent
 from core.text import digest_of, printable
 from effects import premises
@@ -100,6 +101,8 @@ def claim_run(agent: Agent, claim: ClaimRequest) -> ClaimGrant:
         if batches.suspend_if_full(txn):
             reassess(txn)
             raise conflicts.stopped(run)
+        if run.epoch:
+            _reserve_for_replay(run)
         run.fill_from(*_payloads(run.id))
         _take(txn, claim, restore_hold.next_epoch(run, restore))
         permissions.note_profile(run, agent)
@@ -177,6 +180,11 @@ def _require_clear(txn: RunTransaction, assessment: Assessment) -> None:
     conflicts.require_checked(txn, outstanding)
     if run.status != Status.READY:
         raise conflicts.in_flight(txn, [])
+
+
+def _reserve_for_replay(run: Run) -> None:
+    reads.reserve_for(run.steps.filter(aside_seq=None), ["result"])
+    reads.reserve_for(Premise.objects.filter(run_id=run.id).relied_on(), ["request", "value"])
 
 
 def _take(txn: RunTransaction, claim: ClaimRequest, epoch: int) -> None:

@@ -1,8 +1,13 @@
 """Tells a model, in plain text, what its run has done, what it owes, what changed and what people said."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+
+from django.db.models import QuerySet
 
 from core import sealed
+from core.http.limits import reads
 from core.payloads import Payload, serialised
 from core.text import printable
 from effects import compare
@@ -14,6 +19,7 @@ from runs.models import Run
 from runs.reports import compared_calls
 
 VALUE_CHARS = 300
+_PAYLOADS = reads.payloads_of(Effect)
 _DONE = "Already done. Do not do these again"
 _DOUBTFUL = "May or may not have happened. Do not work around these"
 
@@ -31,13 +37,14 @@ def briefing(run: Run) -> str:
 
 def recap(run: Run) -> str:
     """For a later turn of its thread. What its children did is its doing too."""
-    effects, generation = list(run.effects), [run.id]
+    family, generation = [run.effects], [run.id]
     while generation := list(
         Run.objects.filter(parent__in=generation, agent=run.agent_id).values_list("id", flat=True)
     ):
-        effects += Effect.objects.filter(run_id__in=generation)
-    effects = sorted(set(effects), key=lambda effect: (effect.created_at, effect.seq))
-    done = [_done(e) if e.request else _named(e) for e in effects if e.state == EffectState.APPLIED]
+        family.append(Effect.objects.filter(run_id__in=generation))
+    ordered = reduce(or_, family).order_by("created_at", "seq")
+    effects = list(ordered.defer(*_PAYLOADS))
+    done = [_done(e) if e.request else _named(e) for e in _applied(ordered)]
     doubtful = [_named(e) for e in effects if e.state in (EffectState.STARTED, EffectState.UNKNOWN)]
     parts = _paragraphs({_DONE: done, _DOUBTFUL: doubtful})
     if run.erased_at:
@@ -60,14 +67,17 @@ def _paragraphs(sections: dict[str, list[str]]) -> list[str]:
 
 
 def sections_of(run: Run) -> dict[str, list[str]]:
-    effects = list(run.effects.order_by("created_at", "seq"))
+    ordered = run.effects.order_by("created_at", "seq")
+    effects = list(ordered.defer(*_PAYLOADS))
     told = (
         run.events.filter(kind__in=[*DECISIONS, EventKind.NOTED, EventKind.REPLANNED])
         .defer("payload")
         .order_by("seq")
     )
+    premises = Premise.objects.filter(run_id=run.id).relied_on().order_by("seq")
+    answered = run.waits.filter(kind=WaitKind.QUESTION, aside_seq=None).exclude(ended_at=None)
     return {
-        _DONE: [_done(e) for e in effects if e.state == EffectState.APPLIED],
+        _DONE: [_done(e) for e in _applied(ordered)],
         _DOUBTFUL: [_named(e) for e in effects if e.state in (EffectState.STARTED, EffectState.UNKNOWN)],
         "Still owed. These were tried, and never happened": [_named(e) for e in effects if e.owed],
         "Refused by the provider": [
@@ -81,17 +91,20 @@ def sections_of(run: Run) -> dict[str, list[str]]:
         ],
         "Changed since the run read it": [
             line
-            for premise in Premise.objects.filter(run_id=run.id).relied_on().order_by("seq")
+            for premise in reads.in_batches(premises, reads.payloads_of(Premise))
             for line in _changes(premise)
         ],
         "Questions that people answered": [
             f"{_line(wait.question)} {_shown(wait.value)}"
-            for wait in run.waits.filter(kind=WaitKind.QUESTION, aside_seq=None)
-            .exclude(ended_at=None)
-            .order_by("seq")
+            for wait in reads.in_batches(answered.order_by("seq"), ["value"])
         ],
         "Decisions and notes": [_line(sentence, None) for sentence in history.sentences(list(told))],
     }
+
+
+def _applied(effects: QuerySet[Effect]) -> Iterator[Effect]:
+    """Ask for the others first, so that one which is applied meanwhile is not left out of both."""
+    return reads.in_batches(effects.filter(state=EffectState.APPLIED), _PAYLOADS)
 
 
 def _named(subject: Effect | Premise) -> str:

@@ -14,7 +14,7 @@ from core.db.columns import PayloadColumn
 from core.db.transactions import write_transaction
 from core.errors import Invalid
 from core.http.api.fields import LONGEST_SECONDS
-from core.http.limits import memory
+from core.http.limits import memory, reads
 from core.http.limits.refusals import Limited
 from core.models import Agent, Membership, Memory
 from core.payloads import Payload
@@ -73,16 +73,41 @@ PACKED_TABLES = ("thread_checkpoints", "thread_values", "thread_writes")
 # Far enough from the calendar's ends that adding any duration cannot overflow.
 _YEARS = range(1970, 3000)
 _LARGEST_COUNT = 2**30
-_ROWS_AT_ONCE = 50
 _MADE_ON_IMPORT = ("key_text", "resource_digest")
 
 Row = dict[str, Any]
 
 
+class _Scales:
+    """The least that the export comes to. One that is too large is refused before it is in memory."""
+
+    def __init__(self) -> None:
+        self._file_bytes = self._thread_bytes = 0
+
+    def add_rows(self, rows: "models.QuerySet[Any]") -> None:
+        fields = columns(rows.model)
+        stored = [name for name, field in fields.items() if field.get_internal_type() == "BinaryField"]
+        self.add_bytes(reads.weigh(rows, stored) + rows.count() * len('"":0,'.join(fields)))
+
+    def add_bytes(self, size: int) -> None:
+        self._file_bytes += size
+        _require_within("Its export would be at least", self._file_bytes, FILE_BYTES)
+
+    def add_unpacked(self, rows: "models.QuerySet[Any]") -> None:
+        self._thread_bytes += reads.weigh(rows, ["data"])
+        _require_within("Its threads hold", self._thread_bytes, packed_bytes.UNPACKED_BYTES)
+
+    def reserve(self) -> None:
+        # Threads are read a few rows at a time, but the packer may keep any of them.
+        packed = min(self._file_bytes + self._thread_bytes, FILE_BYTES)
+        memory.reserve(packed * memory.BYTES_PER_BYTE + self._thread_bytes)
+
+
 def export_run(run_id: UUID, caller: Agent | Membership | None = None) -> dict[str, Any]:
     """Refused if an import would refuse it."""
     with write_transaction():
-        family = {each: _tables_of(each, caller) for each in _with_undos(run_id)}
+        scales = _Scales()
+        family = {each: _tables_of(each, caller, scales) for each in _with_undos(run_id)}
     tables = family.pop(run_id)
     if family:
         tables[RELATED] = list(family.values())
@@ -106,38 +131,38 @@ def _with_undos(run_id: UUID) -> list[UUID]:
     return [*undos.values_list("id", flat=True), undone]
 
 
-def _tables_of(run_id: UUID, caller: Agent | Membership | None) -> dict[str, Any]:
+def _tables_of(run_id: UUID, caller: Agent | Membership | None, scales: _Scales) -> dict[str, Any]:
     with locked_run(run_id, caller) as txn:
         run = txn.run
-        effects = _with_those_repeated(list(run.effects))
         rows: dict[str, Any] = {
-            "runs": [run],
+            "runs": Run.objects.filter(id=run.id),
             "premises": Premise.objects.filter(run_id=run.id).order_by("seq"),
-            "effects": effects,
-            "attempts": Attempt.objects.filter(effect__in=effects).order_by("effect", "number"),
-            "shares": Share.objects.filter(effect__in=effects).order_by("effect", "pk"),
+            "effects": run.effects,
             "child_records": run.child_records.order_by("seq", "key_digest", "name"),
             "findings": run.findings.order_by("opened_at", "id"),
             "turns": run.turns.order_by("thread_digest"),
             "memories": Memory.objects.filter(run_id=run.id).order_by("number"),
         }
-        tables = _threads_of(run)
-        for name in TABLES.keys() - tables.keys():
-            found = rows[name] if name in rows else getattr(run, name).order_by("seq")
-            tables[name] = list(map(_written, found))
+        for name in ("events", "checkpoints", "steps", "waits", "signals"):
+            rows[name] = getattr(run, name).order_by("seq")
+        for found in rows.values():
+            scales.add_rows(found)
+        tables = _threads_of(run, scales)
+        effects = _with_those_repeated(list(run.effects))
+        rows |= {
+            "runs": [run],
+            "effects": effects,
+            "attempts": Attempt.objects.filter(effect__in=effects).order_by("effect", "number"),
+            "shares": Share.objects.filter(effect__in=effects).order_by("effect", "pk"),
+        }
+        tables |= {name: list(map(_written, found)) for name, found in rows.items()}
         tables["runs"][0]["parent_id"] = _written_value(run.parent_id or origins.parent_elsewhere(run))
         return {name: tables[name] for name in TABLES}
 
 
 def _require_importable(document: dict[str, Any]) -> None:
     raw = Payload.of(document).raw
-    sizes = [
-        ("Its export would be", len(raw), FILE_BYTES),
-        ("Its threads hold", unpacked_size(document["tables"]), packed_bytes.UNPACKED_BYTES),
-    ]
-    for what, size, limit in sizes:
-        if size > limit:
-            raise _too_large(f"{what} {size / 2**20:,.1f} MiB, and an import takes {limit // 2**20} MiB.")
+    _require_within("Its export would be", len(raw), FILE_BYTES)
     try:
         memory.reserve_for_json(raw)
     except Limited as refusal:
@@ -146,6 +171,11 @@ def _require_importable(document: dict[str, Any]) -> None:
         raise _too_large(
             "It has more records than SAFEPOINT_REQUEST_MEMORY_MIB lets an import read."
         ) from None
+
+
+def _require_within(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise _too_large(f"{what} {size / 2**20:,.1f} MiB, and an import takes {limit // 2**20} MiB.")
 
 
 def _too_large(why: str) -> Invalid:
@@ -200,7 +230,7 @@ def _is_possible(field: "models.Field[Any, Any]", value: Any) -> bool:
     return True
 
 
-def _threads_of(run: Run) -> dict[str, Any]:
+def _threads_of(run: Run, scales: _Scales) -> dict[str, Any]:
     """Whole threads, since a graph goes on from what earlier runs wrote too."""
     locks.lock(run.agent_id, run.thread_links.values_list("thread__key", flat=True))
     links = list(run.thread_links.select_related("thread").order_by("thread__key_digest"))
@@ -210,6 +240,10 @@ def _threads_of(run: Run) -> dict[str, Any]:
         TABLES[name]._base_manager.filter(thread__in=kept).order_by("thread__key_digest", "pk")
         for name in PACKED_TABLES
     )
+    for rows in (checkpoints, values, writes):
+        scales.add_unpacked(rows)
+    scales.add_bytes(reads.weigh(checkpoints, ["metadata", "channels"]))
+    scales.reserve()
     channels = {
         digest: (namespace, name)
         for namespace, named in checkpoints.values_list("namespace_digest", "channels")
@@ -218,16 +252,17 @@ def _threads_of(run: Run) -> dict[str, Any]:
     return {
         "threads": [_written(link.thread) for link in links],
         "thread_writers": list(map(_written, links)),
-        "thread_checkpoints": _packed(checkpoints, lambda row: row.namespace_digest),
-        "thread_values": _packed(values, lambda row: channels.get(row.digest)),
-        "thread_writes": _packed(writes, lambda row: row.channel),
+        "thread_checkpoints": _packed(checkpoints, scales, lambda row: row.namespace_digest),
+        "thread_values": _packed(values, scales, lambda row: channels.get(row.digest)),
+        "thread_writes": _packed(writes, scales, lambda row: row.channel),
     }
 
 
-def _packed(rows: "models.QuerySet[Any]", series: Callable[[Any], Hashable]) -> list[Row]:
+def _packed(rows: "models.QuerySet[Any]", scales: _Scales, series: Callable[[Any], Hashable]) -> list[Row]:
     packer, written = packed_bytes.Packer(), []
-    for row in rows.iterator(_ROWS_AT_ONCE):
+    for row in reads.in_batches(rows, ["data"]):
         row.data = packer.pack(bytes(row.data), series(row))
+        scales.add_bytes(len(row.data["fresh"]))
         written.append(_written(row))
     return written
 

@@ -6,13 +6,14 @@ DRF's own cursor holds one column and an offset, which repeats rows when timesta
 from typing import Any
 
 from django.core import signing
-from django.db.models import Q, QuerySet
+from django.db.models import Expression, Q, QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.utils.urls import replace_query_param
 
 from core.errors import Invalid
 from core.http.api.fields import Name, Strict
+from core.http.limits import reads
 
 PAGE_ROWS = 100
 
@@ -23,14 +24,24 @@ class PageQuery(Strict):
 
 
 def page_of(
-    request: Request, rows: QuerySet[Any], order: tuple[str, ...], limit: int
+    request: Request, rows: QuerySet[Any], order: tuple[str, ...], limit: int, weight: Expression | None
 ) -> tuple[list[Any], str | None]:
-    """The rows of the page asked for, and the address of the next. `order` must leave no ties."""
-    page = list(past_cursor(request, rows, order).order_by(*order)[: limit + 1])
-    if len(page) <= limit:
+    """The rows of the page asked for, and the address of the next. `order` must leave no ties.
+
+    Rows that have a `weight` make a shorter page if they are heavy.
+    """
+    rows = past_cursor(request, rows, order).order_by(*order)
+    if weight is None:
+        found = list(rows[: limit + 1])
+        shown = page = found[:limit]
+    else:
+        found = list(reads.weighed(rows, weight, *(column.lstrip("-") for column in order))[: limit + 1])
+        shown = list(next(reads.batches(found[:limit]), []))
+        page = reads.load(rows, shown)
+    if len(shown) == len(found):
         return page, None
-    cursor = cursor_at(page[limit - 1], order, request.path)
-    return page[:limit], replace_query_param(request.build_absolute_uri(), "cursor", cursor)
+    cursor = cursor_at(shown[-1], order, request.path)
+    return page, replace_query_param(request.build_absolute_uri(), "cursor", cursor)
 
 
 def past_cursor(request: Request, rows: QuerySet[Any], order: tuple[str, ...]) -> QuerySet[Any]:

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any, ClassVar, Literal
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Expression, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import PermissionDenied
@@ -19,6 +19,7 @@ from core.http.api.fields import Strict
 from core.http.api.pages import PageQuery, page_of
 from core.http.api.problems import problem
 from core.http.api.wire import parse_body, read_body
+from core.http.limits import reads
 from core.models import Agent, Membership, Role, Token
 from core.payloads import Payload
 
@@ -142,6 +143,11 @@ class Listing(Route):
     order: ClassVar[tuple[str, ...]]
     lists: ClassVar[type[Serializer[Any]] | None] = None
     """What a row looks like, where the same route also takes a POST and `gives` is the answer to that."""
+    payloads: ClassVar[tuple[str, ...]] = ()
+    """The columns that a row is read with, and that may be large."""
+
+    def weight_for(self, query: dict[str, Any]) -> Expression | None:
+        return reads.size(self.payloads) if self.payloads else None
 
     def order_for(self, query: dict[str, Any]) -> tuple[str, ...]:
         return self.order
@@ -154,7 +160,8 @@ class Listing(Route):
 
     def get(self, request: Request, **_: Any) -> Response:
         query = self.validated(self.filters, request.query_params)
-        page, next_url = page_of(request, self.rows(query), self.order_for(query), query["limit"])
+        rows, order, weight = self.rows(query), self.order_for(query), self.weight_for(query)
+        page, next_url = page_of(request, rows, order, query["limit"], weight)
         self.showing(page)
         return Response({"results": (self.lists or self.gives)(page, many=True).data, "next": next_url})
 

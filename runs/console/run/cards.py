@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.db.models import Prefetch, prefetch_related_objects
 
+from core.http.limits import reads
 from effects.changes import SHOWN_CHANGES
 from effects.choices import CheckOutcome, EffectState
 from effects.models import Attempt, Change, Check, Effect, Premise
@@ -132,6 +133,7 @@ def effect_cards(
 ) -> list[EffectCard]:
     attempts = Prefetch("attempts", Attempt.objects.order_by("-number")[:5], to_attr="last_attempts")
     effects = Effect.objects.filter(id__in=wanted).defer("result").prefetch_related(attempts)
+    reads.reserve_for(effects, ["request", "match", "sets"])
     cards = []
     for effect in sorted(effects, key=lambda effect: wanted.index(effect.id)):
         own = [finding for finding in findings if finding.effect_id == effect.id]
@@ -189,6 +191,7 @@ def premise_cards(
     ranked = sorted(loaded.premises, key=lambda p: (p.id not in changed, not p.failures, not p.stale))
     wanted = [premise.id for premise in ranked[window.span]]
     premises = Premise.objects.filter(id__in=wanted).defer("request")
+    reads.reserve_for(premises, ["value", "baseline", "latest"])
     cards = []
     for premise in sorted(premises, key=lambda premise: wanted.index(premise.id)):
         moved = premise.value != premise.baseline
