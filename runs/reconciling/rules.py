@@ -95,7 +95,9 @@ class Judge:
         if doubt := self._doubt_of_absence(effect):
             return verdict(Proof.UNKNOWN, doubt, found.excluded)
         warning = self._whole.doubt(effect)
-        if warning and (self._terms.check_whole or self._terms.row_count is not None):
+        # A script that is run twice must not write off the second send on the word of the same file.
+        is_strict = self._terms.check_whole or self._terms.row_count is not None or effect.was_written_off
+        if warning and is_strict:
             reason = f"No row counts for it, but that proves nothing. {warning}"
             return verdict(Proof.UNKNOWN, reason, found.excluded, warning)
         if not (warning or self._whole.reaches_past(effect)):

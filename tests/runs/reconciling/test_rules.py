@@ -158,6 +158,7 @@ def test_a_count_does_not_show_when_the_file_was_made():
     assert "only your word" in verdict.warning
     again = sent("lost", minute=11, was_written_off=True)
     assert absence("b1 x", again, row_count=2).outcome == "unknown"
+    assert absence("b1 x", again, check_whole=False).outcome == "unknown"
     assert absence("b1 x z1", again, row_count=3).outcome == "not_applied"
 
 
