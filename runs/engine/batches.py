@@ -97,7 +97,7 @@ def pending(parent: Run) -> QuerySet[Run]:
     # No worker can restart one that names no function. Only its parent's code can.
     needs_parent = Q(entry="", status__in=AWAITS_WORKER)
     unfinished = runs.filter(finished_at=None).exclude(needs_parent).exclude(id__in=lineage(parent))
-    return unfinished.defer("input", "result").order_by("created_at")
+    return unfinished.defer("input", "result").order_by("created_at", "key")
 
 
 def lineage(run: Run) -> set[UUID]:
