@@ -20,12 +20,6 @@ class Shelf(Generic[T]):
         kept = self._kept.get(id.int)
         return kept[0] if kept else None
 
-    def take(self, id: UUID) -> T | None:
-        with self._lock:
-            thing, size = self._kept.pop(id.int, (None, 0))
-            self._room += size
-        return thing
-
     def put(self, id: UUID, thing: T, size: int = 1) -> None:
         """It replaces the one that is there, even if it is too large to be kept itself."""
         kept = self._kept

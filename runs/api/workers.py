@@ -1,6 +1,6 @@
 """The routes that agents and their workers call."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from core.accounts import profiles
 from core.http.api.fields import Text
@@ -41,6 +41,9 @@ class LeasedAction(AgentAction):
 
 class FastAction(LeasedAction):
     """One that runs.fastpath can answer too, by calling the same `work`."""
+
+    is_judged: ClassVar[bool] = False
+    """It puts the run through the gate, which needs more of it to be read."""
 
     def write(self, epoch: int, data: dict[str, Any]) -> Any:
         with leases.leased(self.agent, self.id, epoch) as txn:
@@ -106,19 +109,21 @@ class Steps(FastAction):
         return step
 
 
-class RecordPremise(LeasedAction):
+class RecordPremise(FastAction):
     """Record a fact that the run relies on. The answer holds the value that the code should use."""
 
     takes, gives = inputs.PremiseInput, outputs.PremiseSerializer
 
-    def write(self, epoch: int, data: dict[str, Any]) -> Any:
-        return steps.save_premise(self.agent, self.id, epoch, PremiseReading(**data))
+    @staticmethod
+    def work(txn: RunTransaction, agent: Agent, data: dict[str, Any]) -> Any:
+        return steps.save_premise(txn, PremiseReading(**data))
 
 
 class DeclareEffect(FastAction):
     """Ask to send an effect. Make the call only if `action` is `send`, and at once."""
 
     takes, gives = inputs.IntentInput, outputs.OrderSerializer
+    is_judged = True
 
     @staticmethod
     def work(txn: RunTransaction, agent: Agent, data: dict[str, Any]) -> Any:
@@ -156,13 +161,15 @@ class VersionChange(LeasedAction):
         return claims.report_version_change(self.agent, self.id, epoch, **data)
 
 
-class Complete(LeasedAction):
+class Complete(FastAction):
     """Finish the run. Refused while an effect is started, unknown, owed or expected."""
 
     takes, gives = inputs.CompleteInput, outputs.RunSerializer
+    is_judged = True
 
-    def write(self, epoch: int, data: dict[str, Any]) -> Any:
-        return leases.complete(self.agent, self.id, epoch, **data)
+    @staticmethod
+    def work(txn: RunTransaction, agent: Agent, data: dict[str, Any]) -> Any:
+        return leases.complete(txn, **data)
 
 
 class Outcome(AgentAction):

@@ -109,6 +109,7 @@ def order_undo(effect_id: UUID, decision: Decision) -> Run:
             undoes=effect,
             seal=run.seal,
         )
+        undo.save()
         reassess(undo)
         undo.save()
         decision.record(txn, EventKind.UNDO_ORDERED, effect=effect.id, label=effect.label, run=undo.run.id)

@@ -83,7 +83,7 @@ def reassess_if_overdue(txn: RunTransaction) -> None:
 def ask_again(txn: RunTransaction) -> None:
     """Make every premise and doubtful effect due for a look now, however its last one went."""
     with unjudged.held_on_failure(txn):
-        loaded = load_run(txn.run)
+        loaded = load_run(txn.run, txn.rows)
         for subject in (*loaded.premises, *loaded.effects):
             checks.hurry(subject)
         premises.doubt(loaded.premises, txn.now)

@@ -24,7 +24,7 @@ _UNPLANNED = (Interruption.LAPSED, Interruption.RELEASED, Interruption.HELD)
 
 
 def start(agent: Agent, key: str, policy: dict[str, Any], now: datetime, **columns: Any) -> RunTransaction:
-    """A new run, ready for its first claim."""
+    """A new run, ready for its first claim. The caller saves it."""
     run = Run(
         project_id=agent.project_id,
         agent=agent,
@@ -42,7 +42,6 @@ def start(agent: Agent, key: str, policy: dict[str, Any], now: datetime, **colum
     txn = RunTransaction(run, now)
     txn.update_expiry()
     txn.record(EventKind.STARTED)
-    txn.save()
     return txn
 
 

@@ -1,4 +1,4 @@
-"""The rows that a worker's requests and the gate read. The fast path answers some of these from memory."""
+"""The rows that a worker's requests and the gate read. The fast path can spare some of these queries."""
 
 from collections.abc import Iterable
 from uuid import UUID
@@ -21,6 +21,11 @@ _PAYLOADS = ("request", "match", "result")
 class Rows:
     def __init__(self, run: Run) -> None:
         self.run = run
+
+    @property
+    def is_new(self) -> bool:
+        """The run is not stored yet, so it has no rows at all."""
+        return self.run._state.adding
 
     def step(self, key_digest: str) -> Step | None:
         return _step.first(self.run.id, key_digest)

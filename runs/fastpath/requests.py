@@ -4,7 +4,6 @@ import logging
 import re
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 from uuid import UUID
@@ -12,6 +11,7 @@ from wsgiref.types import WSGIEnvironment
 
 from django.conf import settings
 from django.db import Error, connection
+from django.utils import timezone
 from rest_framework.exceptions import APIException
 
 from core.db.sql import writes
@@ -29,47 +29,45 @@ from effects.ledger import Report
 from runs.api import workers
 from runs.choices import Status
 from runs.engine.transaction import RunTransaction
-from runs.fastpath import commits, remembered
-from runs.protocol import leases, outcomes
+from runs.fastpath import commits, reading
+from runs.protocol import claims, leases, outcomes, starting
 
 # A larger body costs more to read than the ordinary path adds.
 BODY_BYTES = 256 * 1024
 _GUESS_SECONDS = 5
 
 _ID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_PATH = re.compile(f"/api/v1/(runs|effects)/({_ID})/([a-z]+)")
-View = type[workers.FastAction | workers.Outcome]
-_VIEWS: dict[tuple[str, str], View] = {
-    ("runs", "heartbeat"): workers.Heartbeat,
-    ("runs", "steps"): workers.Steps,
-    ("runs", "checkpoints"): workers.Checkpoints,
-    ("runs", "effects"): workers.DeclareEffect,
-    ("effects", "outcome"): workers.Outcome,
+_PATH = re.compile(f"/api/v1/(runs|effects)/(?:({_ID})/)?([a-z]+)")
+View = type[workers.FastAction | workers.Outcome | workers.Claim]
+# By the path's first and last part, and whether an id lies between them.
+_VIEWS: dict[tuple[str, str, bool], View] = {
+    ("runs", "claim", False): workers.Claim,
+    ("runs", "heartbeat", True): workers.Heartbeat,
+    ("runs", "steps", True): workers.Steps,
+    ("runs", "checkpoints", True): workers.Checkpoints,
+    ("runs", "premises", True): workers.RecordPremise,
+    ("runs", "effects", True): workers.DeclareEffect,
+    ("effects", "outcome", True): workers.Outcome,
+    ("runs", "complete", True): workers.Complete,
 }
 
 # As PostgreSQL and SQLite name it.
 _DUPLICATE = {"23505", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY"}
 
-_uuid = lru_cache(1024)(UUID)
 log = logging.getLogger(__name__)
 
 
 def answer(environ: WSGIEnvironment, read_body: Callable[[], bytes]) -> Payload | None:
     """The body of a 200. With None, the ordinary view is to answer."""
     found = _PATH.fullmatch(environ["PATH_INFO"]) if environ["REQUEST_METHOD"] == "POST" else None
-    view = _VIEWS.get((found[1], found[3])) if found else None
+    view = _VIEWS.get((found[1], found[3], bool(found[2]))) if found else None
     length = str(environ.get("CONTENT_LENGTH"))
     if not (found and view and length.isdecimal() and len(length) < 9 and int(length) <= BODY_BYTES):
         return None
     if settings.SECURE_SSL_REDIRECT and environ.get("HTTP_X_FORWARDED_PROTO") != "https":
         return None
     try:
-        request = environ, read_body(), view, _uuid(found[2])
-        try:
-            return _answer(*request)
-        except commits.Outdated:
-            # Most often another process served the last request. Reading the run again still saves time.
-            return _answer(*request)
+        return _answer(environ, read_body(), view, found[2])
     except commits.Outdated:
         # It may be the agent that is out of date.
         _caller.cache_clear()
@@ -96,44 +94,65 @@ def _note_failure(error: Exception) -> None:
     connection.close()
 
 
-def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: UUID) -> Payload:
+def _answer(environ: WSGIEnvironment, body: bytes, view: View, id: str) -> Payload:
     token, agent = _caller(environ.get("HTTP_AUTHORIZATION", ""), time.monotonic() // _GUESS_SECONDS)
     if agent is None:
         raise Detour
     data = shared(view.takes).run_validation(parse_body(body))
     key = environ.get("HTTP_IDEMPOTENCY_KEY")
     reply = replies.draft(token, key, environ["PATH_INFO"], body) if key else None
+    unheld = [replies.lock_of(reply)] if reply else []
     with writes.Batch() as batch:
-        known = remembered.take(remembered.sender_of(id) if view is workers.Outcome else id)
-        run = known.run
-        seen = commits.Seen(run.stamp, run.epoch, run.lease_expires_at)
-        txn = RunTransaction(run, datetime.now(UTC))
-        txn.rows = known
-        if not run.is_visible_to(agent):
+        if issubclass(view, workers.Claim):
+            claim = claims.ClaimRequest(**data)
+            unheld.append(starting.lock_of(agent, claim))
+            seen, (txn, done) = None, _claim_new(agent, claim)
+        else:
+            seen, txn, done = _carry_on(view, agent, UUID(id), data, batch)
+        if txn.run.status != (Status.COMPLETED if view is workers.Complete else Status.RUNNING):
             raise Detour
-        shown = Payload.of(shared(view.gives).to_representation(_work(view, txn, agent, id, data)))
-        if run.status != Status.RUNNING:
-            raise Detour
-        known.require_guess_tested(batch)
+        shown = Payload.of(shared(view.gives).to_representation(done))
         txn.save()
         if reply:
-            reply.body, reply.run_id = shown, run.id
+            reply.body, reply.run_id = shown, txn.run.id
             writes.insert(reply)
-    commits.commit(batch, seen=seen, token=token, agent=agent, now=txn.now, reply=reply)
-    known.follow(batch)
-    remembered.give_back(known)
+    commits.commit(batch, seen=seen, token=token, agent=agent, now=txn.now, unheld=unheld)
     for work in batch.afterwards:
         work()
     return shown
 
 
-def _work(view: View, txn: RunTransaction, agent: Agent, id: UUID, data: dict[str, Any]) -> Any:
+def _claim_new(agent: Agent, claim: claims.ClaimRequest) -> tuple[RunTransaction, claims.ClaimGrant]:
+    if starting.find(agent, claim):
+        raise Detour
+    txn = starting.draft(agent, claim)
+    txn.rows = reading.Unlocked(txn.run)
+    return txn, claims.grant(txn, agent, claim)
+
+
+def _carry_on(
+    view: type[workers.FastAction | workers.Outcome],
+    agent: Agent,
+    id: UUID,
+    data: dict[str, Any],
+    batch: writes.Batch,
+) -> tuple[commits.Seen, RunTransaction, Any]:
+    if issubclass(view, workers.FastAction):
+        rows = reading.for_gate(id) if view.is_judged else reading.brief(id)
+    else:
+        rows = reading.of_sender(id, data["attempt"])
+    run = rows.run
+    if not run.is_visible_to(agent):
+        raise Detour
+    seen, txn = commits.Seen(run.stamp, run.epoch, run.lease_expires_at), RunTransaction(run, timezone.now())
+    run.agent, txn.rows = agent, rows
     if issubclass(view, workers.FastAction):
         leases.keep(txn, data.pop("epoch"))
-        return view.work(txn, agent, data)
-    if data["attempt"] != 1:
-        raise Detour
-    return outcomes.take_report(txn, agent, id, Report(**data))
+        done = view.work(txn, agent, data)
+    else:
+        done = outcomes.take_report(txn, agent, id, Report(**data))
+    rows.require_guess_tested(batch)
+    return seen, txn, done
 
 
 @lru_cache(1024)

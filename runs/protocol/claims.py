@@ -60,64 +60,73 @@ class ClaimGrant:
     """The lease, and what replay needs."""
 
     run: Run
-    checkpoint: store.Saved | None
-    steps: list[Step]
-    premises: list[Premise]
-    released: list[Premise]
-    resends: list[Effect]
-    expected: list[Effect]
-    expected_children: list[ChildRecord]
+    checkpoint: store.Saved | None = None
+    steps: Sequence[Step] = ()
+    premises: Sequence[Premise] = ()
+    released: Sequence[Premise] = ()
+    resends: Sequence[Effect] = ()
+    expected: Sequence[Effect] = ()
+    expected_children: Sequence[ChildRecord] = ()
 
 
 def claim_run(agent: Agent, claim: ClaimRequest) -> ClaimGrant:
     with write_transaction(), locked_run(find_or_create(agent, claim), agent) as txn:
-        run = txn.run
-        require_own(run, claim.function or claim.entry, claim.namesakes)
-        turns.adopt(txn, claim.thread)
-        reassess_if_overdue(txn)
-        if run.awaited_id:
-            reassess(txn)
-            batches.wake_for_claim(txn)
-        pausing.wake_for_claim(txn, agent)
-        _require_free(txn)
-        seals.admit(run, claim.seal_keys)
-        restore = restore_hold.latest(run.project_id)
-        restore_hold.hold_if_new(txn, restore)
-        run.waiting_since_at = txn.now
-        _judge_code(txn, claim)
-        _leave_to_the_code(run, claim.in_run)
-        if claim.recheck or run.needs_recheck:
-            if run.pass_began_at:
-                premises.note_unanswered(run.id, txn.now)
-            run.needs_recheck, run.pass_began_at = False, None
-            ask_again(txn)
-        assessment = reassess(txn, Ask.CLAIM)
-        if turns.suspend_if_behind(txn):
-            reassess(txn)
-            raise conflicts.stopped(run)
-        if paused_runs.suspend_if_idle(txn, pauses.WORK):
-            raise conflicts.stopped(run)
-        _require_clear(txn, assessment)
-        if batches.suspend_if_full(txn):
-            reassess(txn)
-            raise conflicts.stopped(run)
-        if run.epoch:
-            _reserve_for_replay(run)
+        return grant(txn, agent, claim)
+
+
+def grant(txn: RunTransaction, agent: Agent, claim: ClaimRequest) -> ClaimGrant:
+    run = txn.run
+    require_own(run, claim.function or claim.entry, claim.namesakes)
+    turns.adopt(txn, claim.thread)
+    reassess_if_overdue(txn)
+    if run.awaited_id:
+        reassess(txn)
+        batches.wake_for_claim(txn)
+    pausing.wake_for_claim(txn, agent)
+    _require_free(txn)
+    seals.admit(run, claim.seal_keys)
+    restore = restore_hold.latest(run.project_id)
+    restore_hold.hold_if_new(txn, restore)
+    run.waiting_since_at = txn.now
+    _judge_code(txn, claim)
+    _leave_to_the_code(run, claim.in_run)
+    if claim.recheck or run.needs_recheck:
+        if run.pass_began_at:
+            premises.note_unanswered(run.id, txn.now)
+        run.needs_recheck, run.pass_began_at = False, None
+        ask_again(txn)
+    assessment = reassess(txn, Ask.CLAIM)
+    if turns.suspend_if_behind(txn):
+        reassess(txn)
+        raise conflicts.stopped(run)
+    if paused_runs.suspend_if_idle(txn, pauses.WORK):
+        raise conflicts.stopped(run)
+    _require_clear(txn, assessment)
+    if batches.suspend_if_full(txn):
+        reassess(txn)
+        raise conflicts.stopped(run)
+    if run.epoch:
+        _reserve_for_replay(run)
+    if not txn.rows.is_new:
         run.fill_from(*_payloads(run.id))
-        _take(txn, claim, restore_hold.next_epoch(run, restore))
-        permissions.note_profile(run, agent)
-        checkpoint, steps = store.at(run), _steps(run.id)
-        checkpoint_seq = checkpoint.seq if checkpoint else 0
-        return ClaimGrant(
-            run=run,
-            checkpoint=checkpoint,
-            steps=steps,
-            expected=expected_effects.at_claim(run, steps, checkpoint_seq, replays=claim.replays),
-            expected_children=expected_children.at_claim(run, [step.key for step in steps], checkpoint_seq),
-            premises=_premises(run.id),
-            released=releasing.at_claim(run, checkpoint_seq),
-            resends=conflicts.resends_of(assessment),
-        )
+    _take(txn, claim, restore_hold.next_epoch(run, restore))
+    permissions.note_profile(run, agent)
+    return ClaimGrant(run) if txn.rows.is_new else _with_record(run, claim, assessment)
+
+
+def _with_record(run: Run, claim: ClaimRequest, assessment: Assessment) -> ClaimGrant:
+    checkpoint, steps = store.at(run), _steps(run.id)
+    checkpoint_seq = checkpoint.seq if checkpoint else 0
+    return ClaimGrant(
+        run=run,
+        checkpoint=checkpoint,
+        steps=steps,
+        expected=expected_effects.at_claim(run, steps, checkpoint_seq, replays=claim.replays),
+        expected_children=expected_children.at_claim(run, [step.key for step in steps], checkpoint_seq),
+        premises=_premises(run.id),
+        released=releasing.at_claim(run, checkpoint_seq),
+        resends=conflicts.resends_of(assessment),
+    )
 
 
 def report_version_change(agent: Agent, run_id: UUID, epoch: int, reason: str) -> Run:

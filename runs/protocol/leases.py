@@ -52,16 +52,13 @@ def give_up(agent: Agent, run_id: UUID, epoch: int, reason: str) -> Run:
         return txn.run
 
 
-def complete(
-    agent: Agent, run_id: UUID, epoch: int, result: Payload | None = None, passed: Sequence[UUID] = ()
-) -> Run:
-    with leased(agent, run_id, epoch) as txn:
-        expected_effects.leave_behind(txn, passed)
-        conflicts.require_at_rest(txn, Ask.COMPLETE)
-        replay_check.require_all_met(txn)
-        child_check.require_all_met(txn)
-        lifecycle.complete(txn, result)
-        reassess(txn)
-        memories.keep_conclusions(txn)
-        retention.prune_if_due(txn)
-        return txn.run
+def complete(txn: RunTransaction, result: Payload | None = None, passed: Sequence[UUID] = ()) -> Run:
+    expected_effects.leave_behind(txn, passed)
+    conflicts.require_at_rest(txn, Ask.COMPLETE)
+    replay_check.require_all_met(txn)
+    child_check.require_all_met(txn)
+    lifecycle.complete(txn, result)
+    reassess(txn)
+    memories.keep_conclusions(txn)
+    retention.prune_if_due(txn)
+    return txn.run

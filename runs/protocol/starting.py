@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from core.db.sql import writes
 from core.db.sql.queries import Query
 from core.db.transactions import lock_name, write_transaction
 from core.errors import Conflict, Invalid
@@ -17,7 +18,7 @@ from core.text import digest_of, printable
 from runs.engine import lifecycle, paused_runs, pauses, restore_hold, seals, turns
 from runs.engine.assessment import reassess
 from runs.engine.enqueue import prompt_summons
-from runs.engine.transaction import locked_run
+from runs.engine.transaction import RunTransaction, locked_run
 from runs.models import Label, Run
 
 # A function may say where it is defined. That tells it from a namesake, and does not stop it from moving.
@@ -69,16 +70,31 @@ def require_own(run: Run, claimant: str, namesakes: Sequence[str] = ()) -> None:
 
 
 def find_or_create(agent: Agent, start: Start) -> UUID:
-    digest = digest_of(start.key)
-    lock_name(f"run {agent.id} {digest}")
-    if found := _keyed.first(agent.id, digest):
-        return found.id
+    lock_name(lock_of(agent, start))
+    if found := find(agent, start):
+        return found
+    txn = draft(agent, start)
+    txn.save()
+    return txn.run.id
+
+
+def lock_of(agent: Agent, start: Start) -> str:
+    return f"run {agent.id} {digest_of(start.key)}"
+
+
+def find(agent: Agent, start: Start) -> UUID | None:
+    found = _keyed.first(agent.id, digest_of(start.key))
+    return found.id if found else None
+
+
+def draft(agent: Agent, start: Start) -> RunTransaction:
+    """A new run. The caller saves it."""
     if start.parent_id and not Run.objects.filter(id=start.parent_id, project=agent.project_id).exists():
         raise Invalid("parent_id", "Must be the id of a run in this project.")
     if start.thread:
         # Before the clock is read, so that turns go in the order of their `created_at`.
         turns.lock(agent.id, start.thread)
-    run = lifecycle.start(
+    txn = lifecycle.start(
         agent,
         start.key,
         start.policy,
@@ -88,10 +104,9 @@ def find_or_create(agent: Agent, start: Start) -> UUID:
         labels=start.labels or {},
         entry=start.entry,
         parent_id=start.parent_id,
-    ).run
-    if run.labels:
-        index_labels(run)
-    return run.id
+    )
+    _add_labels(txn.run)
+    return txn
 
 
 @Query
@@ -100,7 +115,12 @@ def _keyed(agent_id: int, digest: str) -> QuerySet[Run]:
 
 
 def index_labels(run: Run) -> None:
+    run.label_rows.all().delete()
+    _add_labels(run)
+
+
+def _add_labels(run: Run) -> None:
     labels = run.labels
     texts = {f"{name}={value}" for name, value in labels.items()} if isinstance(labels, dict) else set(labels)
-    run.label_rows.all().delete()
-    Label.objects.bulk_create(Label(run=run, text=text) for text in texts)
+    for text in texts:
+        writes.insert(Label(run_id=run.id, text=text))

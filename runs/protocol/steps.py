@@ -8,7 +8,6 @@ from django.db.models import QuerySet
 from core.db.sql import writes
 from core.db.sql.queries import Query
 from core.errors import Conflict, Invalid
-from core.models import Agent
 from core.payloads import Payload
 from core.text import digest_of, printable
 from effects import checks, premises
@@ -22,7 +21,6 @@ from runs.checkpoints.patches import Patch, Sequel
 from runs.choices import EventKind
 from runs.engine.transaction import RunTransaction
 from runs.models import Checkpoint, Step
-from runs.protocol.leases import leased
 
 
 def save_checkpoint(
@@ -69,24 +67,24 @@ def save_step(txn: RunTransaction, key: str, result: Payload) -> Step:
     return step
 
 
-def save_premise(agent: Agent, run_id: UUID, epoch: int, reading: PremiseReading) -> Premise:
+def save_premise(txn: RunTransaction, reading: PremiseReading) -> Premise:
     """Record a first reading. A later one counts as a check, unless it asks to `refresh` the value."""
-    with leased(agent, run_id, epoch) as txn:
-        premise = _premise.first(run_id, reading.identity)
-        if premise is None:
-            premise = Premise(project_id=txn.run.project_id, run_id=run_id)
-            _record(txn, premise, reading)
-            return premise
-        looked_at = txn.now - timedelta(seconds=reading.age_seconds)
-        # An old reading that arrives late must not hide what a newer look saw.
-        if not reading.refresh and premise.checked_at and looked_at < premise.checked_at:
-            return premise
-        checks.withdraw(premise.checks.all(), txn.now)
-        if reading.refresh:
-            _record(txn, premise, reading)
-        else:
-            premises.observe(premise, reading.value, looked_at=looked_at, now=txn.now, live_epoch=epoch)
+    run = txn.run
+    premise = _premise.first(run.id, reading.identity)
+    if premise is None:
+        premise = Premise(project_id=run.project_id, run_id=run.id)
+        _record(txn, premise, reading)
         return premise
+    looked_at = txn.now - timedelta(seconds=reading.age_seconds)
+    # An old reading that arrives late must not hide what a newer look saw.
+    if not reading.refresh and premise.checked_at and looked_at < premise.checked_at:
+        return premise
+    checks.withdraw(premise.checks.all(), txn.now)
+    if reading.refresh:
+        _record(txn, premise, reading)
+    else:
+        premises.observe(premise, reading.value, looked_at=looked_at, now=txn.now, live_epoch=run.epoch)
+    return premise
 
 
 def _record(txn: RunTransaction, premise: Premise, reading: PremiseReading) -> None:

@@ -13,13 +13,11 @@ def test_what_was_put_longest_ago_makes_room():
     assert [shelf.look(id) for id in (A, B, C)] == [str(A), None, str(C)]
 
 
-def test_taking_frees_room_and_what_is_too_large_displaces_only_its_own():
+def test_what_is_too_large_displaces_only_its_own():
     shelf = Shelf(10)
-    shelf.put(A, "a", 5)
     shelf.put(B, "b", 5)
-
-    assert (shelf.take(A), shelf.take(A)) == ("a", None)
     shelf.put(C, "c", 5)
     shelf.put(C, "large", 6)
     shelf.put(D, "d", 5)
+
     assert [shelf.look(id) for id in (B, C, D)] == ["b", None, "d"]

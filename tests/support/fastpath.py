@@ -4,6 +4,9 @@ from django.http import HttpResponse
 
 from runs.fastpath import requests
 
+# Otherwise a count of queries would depend on when the test runs.
+requests._GUESS_SECONDS = 10**9
+
 
 def middleware(get_response):
     def respond(request):

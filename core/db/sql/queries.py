@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 
 from core.db.sql import writes
-from core.db.sql.running import execute, id_parameter, mark, parameter
+from core.db.sql.running import ON_POSTGRESQL, execute, id_parameter, mark, parameter
 
 M = TypeVar("M", bound=models.Model)
 
@@ -87,6 +87,8 @@ class Query(Generic[M]):
             (place, convert, column)
             for place, (steps, column) in compiler.get_converters(columns).items()
             for convert in steps
+            # psycopg has parsed JSON already, since Django stops that only for the text format.
+            if not (ON_POSTGRESQL and isinstance(column.output_field, models.JSONField))
         ]
         annotations = list(rows.query.annotation_select)
         names = [column.target.attname for column in columns[: len(columns) - len(annotations)]]

@@ -60,7 +60,8 @@ def _executed(database: Any, sql: str, parameters: Sequence[Any]) -> Iterator[An
         if ON_POSTGRESQL:
             # Behind a pooler, preparing stays off and `prepare` does nothing: see core.db.sessions.
             with RawCursor(link) as cursor:
-                yield cursor.execute(sql, parameters, prepare=True)
+                # A row of many columns is read in half the time in the binary format.
+                yield cursor.execute(sql, parameters, prepare=True, binary=True)
         else:
             with closing(link.execute(sql, parameters)) as cursor:
                 yield cursor

@@ -1,12 +1,10 @@
-"""The fast path takes one round trip, and gives up nothing for it."""
+"""The fast path gives up nothing for its speed."""
 
 import asyncio
-from datetime import timedelta
 from functools import partial
 
 import pytest
 from django.db import OperationalError, connection, transaction
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from core.db.sql import writes
@@ -15,7 +13,7 @@ from core.payloads import Payload
 from effects import changes, ledger
 from effects.models import Attempt, Change, Effect
 from runs.engine import enqueue
-from runs.fastpath import commits, remembered, requests
+from runs.fastpath import commits, requests
 from runs.jobs import lapses, sweep
 from runs.models import Run, Step
 from runs.protocol import leases
@@ -34,30 +32,12 @@ def step(run, key="a", result=1):
 
 @pytest.fixture
 def run(agent):
-    """A live run that this process remembers, as it does the token."""
+    """A live run, whose token this process remembers."""
     run = agent.start()
     run.post("checkpoints", state=0)
     run.send("first")
     assert is_express(step(run, "first"))
     return run
-
-
-@pytest.fixture(autouse=True)
-def _keep_guessing(monkeypatch):
-    monkeypatch.setattr(requests, "_GUESS_SECONDS", 10**9)
-
-
-def test_each_ordinary_write_is_one_statement_on_postgresql(run):
-    with CaptureQueriesContext(connection) as queries:
-        answers = [run.post("heartbeat"), step(run), run.post("checkpoints", state=[1])]
-        answers.append(run.post("checkpoints", state=[2], base=answers[-1]["seq"], append=[""]))
-        order = run.agent.post(f"/runs/{run.id}/effects", {"epoch": 1, "name": "a", "key": "b"}, once="k")
-        answers += order, run.report(order, "applied", result="r")
-
-    assert all(map(is_express, answers))
-    assert not [query for query in queries if query["sql"].startswith("SELECT")]
-    assert connection.vendor != "postgresql" or len(queries) == len(answers)
-    assert verify_history.differences(run.id) == []
 
 
 def test_a_profile_and_a_premise_do_not_take_an_effect_off_it(agent, administrator):
@@ -76,7 +56,8 @@ def test_a_token_that_has_just_ended_writes_nothing(run, ended):
     Token.objects.update(**{ended: timezone.now()})
 
     assert [step(run).status, run.intend().status, run.post("heartbeat").status] == [401] * 3
-    assert (Step.objects.count(), Effect.objects.count()) == (1, 1)
+    assert [run.post("complete").status, run.agent.post("/runs/claim", {"key": "new"}).status] == [401] * 2
+    assert (Step.objects.count(), Effect.objects.count(), Run.objects.get().status) == (1, 1, "running")
 
 
 def test_a_permission_that_has_just_been_taken_away_counts(run, administrator):
@@ -85,7 +66,7 @@ def test_a_permission_that_has_just_been_taken_away_counts(run, administrator):
     assert (run.intend().code, run.codes) == ("run_held", ["effect_forbidden"])
 
 
-def test_nobody_else_can_write_to_a_remembered_run(run):
+def test_nobody_else_can_write_to_the_run(run):
     path, body = f"/runs/{run.id}/steps", {"epoch": 1, "key": "a", "result": 1}
 
     for other, status in [(Agent("other"), 404), (Agent(project="other"), 404), (Person(), 403)]:
@@ -123,23 +104,14 @@ def test_a_change_to_a_resource_stops_the_next_effect(agent):
     assert (run.intend().code, run.codes) == ("run_held", ["premise_changed"])
 
 
-def test_a_run_that_another_process_wrote_to_is_read_again(run):
-    Run.objects.update(expires_at=timezone.now() + timedelta(days=1))
-
-    assert is_express(step(run))
-
-
 def test_what_was_written_before_stands(run):
     assert step(run, "first", result=2).ok["result"] == 1
     assert run.intend("first").ok["action"] == "skip"
     assert (Step.objects.count(), len(run.events("effect_started"))) == (1, 1)
 
 
-@pytest.mark.parametrize("remembers", [True, False])
-def test_copies_of_one_intent_get_one_answer(run, remembers):
+def test_copies_of_one_intent_get_one_answer(run):
     def intend():
-        if not remembers:
-            remembered._runs.clear()
         return run.agent.post(f"/runs/{run.id}/effects", {"epoch": 1, "name": "a", "key": "b"}, once="k")
 
     answers = [*at_once(*[intend] * 4), intend()]

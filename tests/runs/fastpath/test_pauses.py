@@ -11,11 +11,6 @@ from tests.runs.protocol.test_pauses import lift, pause
 from tests.support.api import Agent, at_once
 
 
-@pytest.fixture(autouse=True)
-def _keep_guessing(monkeypatch):
-    monkeypatch.setattr(requests, "_GUESS_SECONDS", 10**9)
-
-
 def queries_of_a_run(agent, key):
     with CaptureQueriesContext(connection) as queries:
         run = agent.start(key)
@@ -40,8 +35,8 @@ def test_an_agent_with_no_pause_makes_no_query_for_one(agent, operator, monkeypa
 
     assert (len(after), was_fast) == (len(before), is_fast)
     assert not [sql for sql in after if "core_pause" in sql]
-    # The agent's row is read on its own only with the token: for the claim, or for each of the five requests.
-    assert sum(sql.startswith('SELECT "core_agent"') for sql in after) == (1 if is_fast else 5)
+    # The agent's row is read on its own only with the token, which the ordinary path does for each request.
+    assert sum(sql.startswith('SELECT "core_agent"') for sql in after) == (0 if is_fast else 5)
 
 
 def test_a_process_that_remembers_the_agent_from_before_the_pause_sends_nothing(agent, operator):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from django.utils import timezone
 
-from effects.models import Attempt, Change, Effect
+from effects.models import Attempt, Change, Effect, Premise
 from effects.models.ledger import OPEN
 from runs.fastpath import requests
 from runs.models import Checkpoint, Event, Run, Step
@@ -28,7 +28,7 @@ def compare(transactional_db, clock, monkeypatch):
         run = Agent(project=project).start(max_resumes=50)
         told = [repr(answer) for answer in life(run, Person(project=project))]
         told += _rows(Run.objects.filter(id=run.id))
-        for model in (Event, Step, Checkpoint, Effect):
+        for model in (Event, Step, Checkpoint, Effect, Premise):
             told += _rows(model.objects.filter(run_id=run.id).order_by("seq"))
         told += _rows(Attempt.objects.filter(run_id=run.id).order_by("effect__seq", "number"))
         told += _rows(Change.objects.filter(project__name=project).order_by("number"))
@@ -71,7 +71,21 @@ def test_effects_on_a_resource_meet_the_changes_of_others(compare):
         yield run.report(order, "applied")
         yield run.intend("next", **ON_ORDER).code
 
-    assert compare(life) == 5
+    assert compare(life) == 8
+
+
+def test_a_whole_run_with_effects_side_by_side(compare):
+    def life(run, operator):
+        yield run.read(1, **ON_ORDER)
+        orders = [run.intend(key=key).ok for key in "abc"]
+        for place, outcome in [(1, "applied"), (0, "not_applied")]:
+            yield run.report(orders[place], outcome)
+            yield Run.objects.get(id=run.id).due_at
+        yield run.post("complete").code
+        yield run.report(orders[2], "applied")
+        yield run.post("complete", result=[1])
+
+    assert compare(life) == 9
 
 
 def test_null_is_a_value_where_any_json_may_stand(compare):
