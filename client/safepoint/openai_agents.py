@@ -26,6 +26,7 @@ from agents.items import TResponseInputItem
 
 from safepoint._adapters.conversation import Conversation, key_for, run_of
 from safepoint._adapters.deps import Deps
+from safepoint._adapters.mcp_calls import Overrides, treating
 from safepoint._adapters.openai_guard import Guard
 from safepoint._adapters.openai_replies import StoredReply
 from safepoint._adapters.openai_results import add_guardrails
@@ -49,10 +50,11 @@ async def run_agent(
     *,
     key: Key | None = None,
     briefing: bool = True,
+    mcp_tools: Overrides | None = None,
     **options: Any,
 ) -> RunResult:
     """`Runner.run(agent, prompt, **options)`, which on resume goes on from the model's last reply."""
-    return cast(RunResult, await _converse(run_of(run), agent, prompt, key, briefing, options))
+    return cast(RunResult, await _converse(run_of(run), agent, prompt, key, briefing, mcp_tools, options))
 
 
 def run_agent_sync(
@@ -62,13 +64,16 @@ def run_agent_sync(
     *,
     key: Key | None = None,
     briefing: bool = True,
+    mcp_tools: Overrides | None = None,
     **options: Any,
 ) -> RunResult:
     """As `run_agent`, blocking as `Runner.run_sync` does."""
     loop = _threads_loop()
     if loop.is_running():
         raise UsageError("run_agent_sync would block a running event loop. Await run_agent.")
-    task = loop.create_task(run_agent(run, agent, prompt, key=key, briefing=briefing, **options))
+    task = loop.create_task(
+        run_agent(run, agent, prompt, key=key, briefing=briefing, mcp_tools=mcp_tools, **options)
+    )
     try:
         return loop.run_until_complete(task)
     finally:
@@ -84,11 +89,14 @@ def stream_agent(
     *,
     key: Key | None = None,
     briefing: bool = True,
+    mcp_tools: Overrides | None = None,
     **options: Any,
 ) -> Stream[StreamEvent, RunResultStreaming]:
     """As `run_agent`, with the events of `Runner.run_streamed`. After the last one, `.result` is set."""
     own = run_of(run)
-    return Stream(own._session, lambda emit: _converse(own, agent, prompt, key, briefing, options, emit))
+    return Stream(
+        own._session, lambda emit: _converse(own, agent, prompt, key, briefing, mcp_tools, options, emit)
+    )
 
 
 def _threads_loop() -> asyncio.AbstractEventLoop:
@@ -107,6 +115,7 @@ async def _converse(
     prompt: Any,
     key: Key | None,
     briefing: bool,
+    mcp_tools: Overrides | None,
     options: dict[str, Any],
     emit: Emit | None = None,
 ) -> Any:
@@ -139,7 +148,7 @@ async def _converse(
     elif conversation.messages:
         prompt = [*conversation.messages, *ItemHelpers.input_to_new_input_list(prompt)]
     options = options | {"run_config": guard.config, "hooks": guard}
-    with conversation.held(), guard.posted():
+    with treating(mcp_tools), conversation.held(), guard.posted():
         await conversation.restore(AWAITING, "context")
         try:
             while True:

@@ -27,7 +27,9 @@ from pydantic_ai.messages import (
 
 from safepoint._adapters.conversation import Conversation, key_for, run_of
 from safepoint._adapters.deps import Deps
-from safepoint._adapters.pydantic_guard import Asker, Guard, dumped, not_run_here
+from safepoint._adapters.mcp_calls import Overrides, treating
+from safepoint._adapters.pydantic_guard import Asker, Guard, not_run_here
+from safepoint._adapters.pydantic_results import dumped
 from safepoint._adapters.stream import Stream
 from safepoint._declare.options import Key
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
@@ -58,10 +60,11 @@ async def run_agent(
     *,
     key: Key | None = None,
     briefing: bool = True,
+    mcp_tools: Overrides | None = None,
     **options: Any,
 ) -> AgentRunResult[T]:
     """`agent.run(prompt, **options)`, which on resume goes on from the model's last reply."""
-    return await _converse(AWAITING, run_of(run), agent, prompt, key, briefing, options)
+    return await _converse(AWAITING, run_of(run), agent, prompt, key, briefing, mcp_tools, options)
 
 
 def run_agent_sync(
@@ -71,10 +74,11 @@ def run_agent_sync(
     *,
     key: Key | None = None,
     briefing: bool = True,
+    mcp_tools: Overrides | None = None,
     **options: Any,
 ) -> AgentRunResult[T]:
     """As `run_agent`, through `agent.run_sync`."""
-    return drive(_converse(BLOCKING, run_of(run), agent, prompt, key, briefing, options))
+    return drive(_converse(BLOCKING, run_of(run), agent, prompt, key, briefing, mcp_tools, options))
 
 
 def stream_agent(
@@ -84,6 +88,7 @@ def stream_agent(
     *,
     key: Key | None = None,
     briefing: bool = True,
+    mcp_tools: Overrides | None = None,
     **options: Any,
 ) -> Stream[AgentStreamEvent | AgentRunResultEvent[T], AgentRunResult[T]]:
     """As `run_agent`, with the events of `agent.run_stream_events`. The last one has the result."""
@@ -97,7 +102,7 @@ def stream_agent(
                 await emit(event)
 
         streamed = options | {"event_stream_handler": handle}
-        return await _converse(AWAITING, own, agent, prompt, key, briefing, streamed)
+        return await _converse(AWAITING, own, agent, prompt, key, briefing, mcp_tools, streamed)
 
     return Stream(own._session, converse, last=AgentRunResultEvent)
 
@@ -109,6 +114,7 @@ async def _converse(
     prompt: Any,
     key: Key | None,
     briefing: bool,
+    mcp_tools: Overrides | None,
     options: dict[str, Any],
 ) -> AgentRunResult[T]:
     deps = Deps(options.get("deps"), agent.deps_type)
@@ -134,7 +140,7 @@ async def _converse(
         # pydantic-ai adds a system prompt only to an empty history, and the turn that had it may be erased.
         capabilities.append(ReinjectSystemPrompt(id=None))
     arguments: dict[str, Any] = options | start | {"capabilities": capabilities}
-    with conversation.held(), context.explaining(_ADVICE):
+    with treating(mcp_tools), conversation.held(), context.explaining(_ADVICE):
         await conversation.restore(io, "deps")
         result = agent.run_sync(**arguments) if io.blocks else await agent.run(**arguments)
         if isinstance(paused := result.output, DeferredToolRequests):

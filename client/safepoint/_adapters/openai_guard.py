@@ -23,7 +23,9 @@ from agents.tool_context import ToolContext
 
 from safepoint._adapters.conversation import Conversation
 from safepoint._adapters.deps import Deps
+from safepoint._adapters.mcp_calls import Numbers
 from safepoint._adapters.openai_local_tools import LocalTools
+from safepoint._adapters.openai_mcp import placing
 from safepoint._adapters.openai_replies import StoredReply, stored_form
 from safepoint._adapters.openai_results import add_guardrails, entering, outcome_of
 from safepoint._adapters.unanswered import Unanswered
@@ -31,6 +33,7 @@ from safepoint._drivers import AWAITING
 from safepoint._errors import NotApplied, SafepointError
 from safepoint._http.api import Json
 from safepoint._runtime.context import watching
+from safepoint._runtime.session import Session
 
 _outermost: ContextVar["Guard | None"] = ContextVar("safepoint.openai_agents.guard", default=None)
 
@@ -60,6 +63,7 @@ class Guard(RunHooks[Any]):
         self._failure: SafepointError | None = None
         # By call, the guards of the agents that are running as tools.
         self._subs: dict[str, _SubGuard] = {}
+        self._mcp_calls = Numbers()
         # Clear while a stream's reader has an event in hand.
         self.caught_up = asyncio.Event()
         self.caught_up.set()
@@ -69,13 +73,14 @@ class Guard(RunHooks[Any]):
 
     @contextmanager
     def posted(self) -> Iterator[None]:
-        tokens = _outermost.set(self), entering.set(self._enter_tool)
+        tokens = _outermost.set(self), entering.set(self._enter_tool), placing.set(self._place_mcp_call)
         try:
             with watching(self.unanswered), self._conversation.inside(self._places):
                 yield
         finally:
             _outermost.reset(tokens[0])
             entering.reset(tokens[1])
+            placing.reset(tokens[2])
 
     def _chain(self) -> list["Guard"]:
         """This guard, and those of the agents used as tools that the calling code is in."""
@@ -181,6 +186,12 @@ class Guard(RunHooks[Any]):
         # The tool runs in a copy of this code's context.
         guard._call.set(call := guard._name(context))
         return guard._conversation.results.get(call)
+
+    def _place_mcp_call(self, context: ToolContext[Any]) -> tuple[Session, str]:
+        # The first tools of an agent that is used as a tool were built before it had the guardrail.
+        if isinstance(context.agent, Agent):
+            self._enter_tool(context, context.agent)
+        return self._conversation.run._session, self._mcp_calls.place(self._places(), self._name(context))
 
     async def _before_model(self, data: CallModelData[Any]) -> CallModelData[Any]:
         if not self._owns(data.agent):

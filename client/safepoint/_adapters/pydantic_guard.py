@@ -1,7 +1,6 @@
 """The capabilities that store a pydantic-ai conversation, and put its questions to a person."""
 
 import json
-from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -18,21 +17,18 @@ from pydantic_ai import (
     ToolDefinition,
     ToolDenied,
     ToolFailed,
-    ToolReturn,
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ToolFailedError, ToolRetryError
 from pydantic_ai.messages import (
-    ModelMessage,
-    ModelMessagesTypeAdapter,
-    ModelRequest,
     ModelResponse,
     ToolCallPart,
-    ToolReturnPart,
     UserPromptPart,
 )
 
 from safepoint._adapters.conversation import Conversation
+from safepoint._adapters.pydantic_mcp import guarding
+from safepoint._adapters.pydantic_results import dumped, given_again, outcome_of
 from safepoint._errors import NotApplied, UsageError
 from safepoint._http.api import Json
 from safepoint._runtime import context
@@ -99,7 +95,7 @@ class Guard(AbstractCapability[Any]):
         conversation = self._conversation
         name = conversation.call(call.tool_call_id, call.tool_name)
         if name in conversation.results:
-            return _given_again(conversation.results[name])
+            return given_again(conversation.results[name])
         # pydantic-ai's own tools, such as the one that loads a capability, work on the run itself.
         token = _call.set(state := _Call(ctx.run_id, must_run_again=tool_def.tool_kind is not None))
         conversation.begin(name)
@@ -109,7 +105,11 @@ class Guard(AbstractCapability[Any]):
                 await conversation.finish(name, outcome)
 
         try:
-            with context.watching(state.unanswered), conversation.inside(lambda: [name]):
+            with (
+                context.watching(state.unanswered),
+                conversation.inside(lambda: [name]),
+                guarding(ctx, conversation.run._session, name),
+            ):
                 result = await handler(args)
         except Exception as error:
             conversation.require_answers(state.unanswered)
@@ -123,7 +123,7 @@ class Guard(AbstractCapability[Any]):
         finally:
             _call.reset(token)
         conversation.require_answers(state.unanswered)
-        await finish(_outcome(call, result))
+        await finish(outcome_of(call.tool_name, call.tool_call_id, result))
         return result
 
     async def before_output_validate(self, ctx: RunContext[Any], *, output: Any, **_: Any) -> Any:
@@ -175,36 +175,3 @@ class Asker(AbstractCapability[Any]):
 
 def _arguments_of(call: ToolCallPart) -> str:
     return json.dumps(call.args_as_dict(), ensure_ascii=False, default=str)
-
-
-def _outcome(call: ToolCallPart, result: Any) -> Json:
-    """As the parts that it becomes, which pydantic-ai knows how to store."""
-    whole = result if isinstance(result, ToolReturn) else ToolReturn(result)
-    parts: list[Any] = [
-        ToolReturnPart("tool", whole.return_value, call.tool_call_id, metadata=whole.metadata)
-    ]
-    parts += [UserPromptPart(whole.content)] if whole.content else []
-    return {
-        "returned": dumped([ModelRequest(parts)], f"what {call.tool_name} returned"),
-        "tools": whole.tools,
-    }
-
-
-def _given_again(outcome: Json) -> Any:
-    if "returned" not in outcome:
-        raise ModelRetry(outcome["retry"]) if "retry" in outcome else ToolFailed(outcome["failed"])
-    parts: Sequence[Any] = ModelMessagesTypeAdapter.validate_python(outcome["returned"])[0].parts
-    value, metadata, content = parts[0].content, parts[0].metadata, parts[1].content if parts[1:] else None
-    if metadata is content is outcome["tools"] is None:
-        return value
-    return ToolReturn(value, content=content, metadata=metadata, tools=outcome["tools"])
-
-
-def dumped(messages: list[ModelMessage], what: str) -> list[Any]:
-    try:
-        return list(ModelMessagesTypeAdapter.dump_python(messages, mode="json"))
-    except ValueError as error:
-        raise UsageError(
-            f"Cannot store {what}, so a resumed run could not go on from it. Give a result and its "
-            "metadata only values that pydantic can write as JSON, such as an id in place of an object."
-        ) from error

@@ -4,15 +4,19 @@ A name is enough where it has one declaration that needs nothing injected. Other
 can say what is meant, and a check must wait for them.
 """
 
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from safepoint._declare import injection, namesakes, registry
+from safepoint._declare import injection, mcp_tools, namesakes, registry
 from safepoint._declare.declarations import Declaration, EffectDeclaration, PremiseDeclaration
 from safepoint._declare.namesakes import Likeness
 from safepoint._declare.signatures import Arguments
 from safepoint._errors import UsageError
+
+# The key of an MCP tool's call, which only that call declares. A function of its name is another thing.
+_TOOL_CALL = re.compile(mcp_tools.ORIGIN + "[0-9a-f]{24}")
 
 
 class NotAtHand(UsageError):
@@ -38,7 +42,7 @@ class AtHand:
         """Return the call that this claim has already made with that key, which stays the one at hand."""
         new = call.declaration
         with self._lock:
-            used = self._used.setdefault((new.kind, new.name), new)
+            used = new if _is_tool_call(key) else self._used.setdefault((new.kind, new.name), new)
             earlier = self._calls.setdefault((new.kind, new.name, *key), call)
         if used is not new and namesakes.compare(used.code, new.code) is Likeness.DIFFERENT:
             raise UsageError(_two_functions(used, new))
@@ -88,6 +92,8 @@ def find(at_hand: AtHand | None, kind: str, name: str, key: Sequence[str]) -> Ca
     """None if this process has no such code. Raise NotAtHand if it cannot tell which is meant."""
     if at_hand and (call := at_hand.call(kind, name, key)):
         return call
+    if _is_tool_call(key):
+        raise NotAtHand(f"The conversation has not called the MCP tool {name} again since the run resumed.")
     latest = registry.table(kind).get(name)
     if latest is None or not latest.function.namesakes.is_ambiguous:
         return None if latest is None else Call(latest)
@@ -98,6 +104,10 @@ def find(at_hand: AtHand | None, kind: str, name: str, key: Sequence[str]) -> Ca
         f"More than one function may be the {kind} {name}, and the run has not called it with the key "
         f"{list(key)} since it resumed. Give each function its own name=."
     )
+
+
+def _is_tool_call(key: Sequence[str]) -> bool:
+    return len(key) == 1 and _TOOL_CALL.fullmatch(key[0]) is not None
 
 
 def require_injected(call: Call, names: Sequence[str]) -> None:

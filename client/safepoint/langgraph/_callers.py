@@ -1,10 +1,11 @@
-"""Finds the call of `stream` or `astream` that LangGraph is making. No checkpointer or callback is told."""
+"""Finds the graph or the tool that LangGraph is starting. No checkpointer or callback is given it."""
 
 import inspect
 from collections.abc import Iterator
 from types import FrameType
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
@@ -21,6 +22,14 @@ def starting_graph() -> FrameType | None:
     for frame in _stack():
         if not _module(frame).startswith(("safepoint.", "langchain_core.callbacks.")):
             return frame if frame.f_code in _STREAMS else None
+    return None
+
+
+def starting_tool() -> BaseTool | None:
+    """For `on_tool_start`: the tool, if it is awaited."""
+    for frame in _stack():
+        if not _module(frame).startswith(("safepoint.", "langchain_core.callbacks.")):
+            return frame.f_locals["self"] if frame.f_code is BaseTool.arun.__code__ else None
     return None
 
 

@@ -11,6 +11,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt
 
+from safepoint._adapters.mcp_calls import Overrides, treating
 from safepoint._declare import options
 from safepoint._declare.options import Key
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
@@ -22,6 +23,7 @@ from safepoint._runtime.run import AsyncRun, Run
 from safepoint.langgraph import _chunks, _guards, _nodes
 from safepoint.langgraph._askers import Askers
 from safepoint.langgraph._chunks import Reader, StreamOptions
+from safepoint.langgraph._mcp_tools import McpTools
 from safepoint.langgraph._places import Places
 from safepoint.langgraph._questions import LookAgain, Questions
 from safepoint.langgraph._runtime_context import RuntimeContext
@@ -39,6 +41,7 @@ def invoke(
     *,
     key: Key | None = None,
     context: Any = None,
+    mcp_tools: Overrides | None = None,
 ) -> Any:
     """Give `input` to the graph once, continue it if it was cut short, or return its output again.
 
@@ -46,7 +49,7 @@ def invoke(
     one thread in one run needs its own `key`. An `interrupt()` becomes a question, and halts the run until it
     has an answer.
     """
-    return drive(_last_values(_prepare(BLOCKING, run, graph, input, config, key, context, None)))
+    return drive(_last_values(_prepare(BLOCKING, run, graph, input, config, key, context, mcp_tools, None)))
 
 
 async def ainvoke(
@@ -57,9 +60,10 @@ async def ainvoke(
     *,
     key: Key | None = None,
     context: Any = None,
+    mcp_tools: Overrides | None = None,
 ) -> Any:
     """As `invoke`, awaited."""
-    return await _last_values(_prepare(AWAITING, run, graph, input, config, key, context, None))
+    return await _last_values(_prepare(AWAITING, run, graph, input, config, key, context, mcp_tools, None))
 
 
 def stream(
@@ -70,10 +74,11 @@ def stream(
     *,
     key: Key | None = None,
     context: Any = None,
+    mcp_tools: Overrides | None = None,
     **options: Unpack[StreamOptions],
 ) -> Generator[Any, None, None]:
     """As `invoke`, yielding the chunks of `graph.stream`. A reader who stops early halts the run."""
-    produce = _prepare(BLOCKING, run, graph, input, config, key, context, options)
+    produce = _prepare(BLOCKING, run, graph, input, config, key, context, mcp_tools, options)
     return streaming.iterate(run._session, produce)
 
 
@@ -85,10 +90,11 @@ def astream(
     *,
     key: Key | None = None,
     context: Any = None,
+    mcp_tools: Overrides | None = None,
     **options: Unpack[StreamOptions],
 ) -> AsyncGenerator[Any, None]:
     """As `stream`, for `async for`."""
-    produce = _prepare(AWAITING, run, graph, input, config, key, context, options)
+    produce = _prepare(AWAITING, run, graph, input, config, key, context, mcp_tools, options)
     return streaming.aiterate(run._session, produce)
 
 
@@ -100,6 +106,7 @@ def _prepare(
     config: RunnableConfig | None,
     key: Key | None,
     context: Any,
+    mcp_tools: Overrides | None,
     asked: StreamOptions | None,
 ) -> streaming.Producer:
     """A plain invocation is a stream of the graph's output, of which the last chunk is kept."""
@@ -108,9 +115,13 @@ def _prepare(
         {"stream_mode": "values", "output_keys": graph.output_channels} if asked is None else asked
     )
     _chunks.check(shown)
-    return lambda emit: _invoke(
-        io, run, graph, saver, input, config or {}, key, context, Reader(run._session, graph, shown, emit)
-    )
+
+    async def produce(emit: streaming.Emit) -> None:
+        reader = Reader(run._session, graph, shown, emit)
+        with treating(mcp_tools):
+            await _invoke(io, run, graph, saver, input, config or {}, key, context, reader)
+
+    return produce
 
 
 async def _last_values(produce: streaming.Producer) -> Any:
@@ -189,7 +200,7 @@ async def _play(
         askers = Askers(session, questions.askers, tool_nodes)
         order = SubgraphOrder(turn.notes, io, askers)
         handlers = [_guards.HaltWatcher(session), *askers.handlers, *order.handlers]
-        handlers += [subgraphs, _guards.Refusals()]
+        handlers += [subgraphs, _guards.Refusals(), McpTools(session, places)]
         # The graph's own `copy` forgets the class of its state, in which a stream of version 2 gives values.
         watched = copy.copy(graph)
         watched.checkpointer, watched.config = saver, graph.with_config(callbacks=handlers).config

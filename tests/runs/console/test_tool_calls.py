@@ -20,7 +20,7 @@ def test_a_lost_call_shows_its_tool_server_and_arguments_and_no_key_to_search_fo
     assert scenes.EDIT["path"] in page.text("article details[open]")
     assert page.text("#advice").startswith("Check what the call would have changed")
     assert not {"code", "Idempotency", "provider"} & {*page.text("#advice, article, #panel").split()}
-    assert "edit_file of the MCP server files" in console.get("/effects").text("#list")
+    assert "edit_file MCP server: files" in console.get("/effects").text("#list")
 
 
 def test_once_it_is_settled_the_run_waits_for_its_host_and_no_worker(console, agent, clock):

@@ -1,0 +1,444 @@
+"""The tools of a real MCP server, attached in each framework's own way. Calls are counted at the server."""
+
+import asyncio
+import importlib
+import signal
+
+import pytest
+
+import safepoint
+from safepoint._privacy.seal_keys import new_key
+from safepoint.testing import offline
+from tests.client.adapters import mcp_hosts as hosts
+from tests.client.adapters.minds import talk
+from tests.client.adapters.world import Call, blocks
+
+pytestmark = pytest.mark.slow
+thorough = pytest.mark.thorough
+FRAMEWORKS = ["pydantic-ai", "openai-agents", "langgraph"]
+
+
+@pytest.fixture(params=FRAMEWORKS)
+def framework(request):
+    pytest.importorskip("fastmcp")
+    return request.param
+
+
+def calling(*replies):
+    """Each reply is the names of its tools. The model then repeats all that it heard."""
+
+    def mind(heard):
+        made = 0
+        for reply in replies:
+            if len(heard.results) == made:
+                return [
+                    Call(name, {"to": "A1"}, f"call-{made + at}") for at, name in enumerate(reply.split())
+                ]
+            made += len(reply.split())
+        return " | ".join(map(str, heard.results))
+
+    return mind
+
+
+def post(framework, ticket, shop, replies, form="plain", lease_seconds=30, url=None, **options):
+    # Before the claim, since on a busy machine these imports outlast a short lease.
+    hosts.kit_of(framework)
+    importlib.import_module("fastmcp.client")
+
+    async def stay():
+        with safepoint.Client() as client:
+            async with client.run(ticket, lease_seconds=lease_seconds) as run:
+                return await hosts.converse(
+                    framework, run, url or shop.folder, calling(*replies), form, **options
+                )
+
+    return asyncio.run(stay())
+
+
+@pytest.fixture
+def posting(client, framework, ticket, shop):
+    return lambda *replies, **options: post(framework, ticket, shop, replies, **options)
+
+
+@pytest.fixture
+def killed(framework, ticket, shop, spawn):
+    def killed(*replies, form="plain"):
+        shop.arrange("kill the agent")
+        process = spawn(post, framework, ticket, shop, replies, form, 4)
+        process.join(120)
+        assert process.exitcode == -signal.SIGKILL
+
+    return killed
+
+
+@pytest.mark.parametrize(
+    "form", ["plain", pytest.param("stream", marks=thorough), pytest.param("sub-agent", marks=thorough)]
+)
+def test_killed_just_after_a_write_it_asks_a_person_and_never_writes_again(killed, posting, shop, desk, form):
+    killed("send", "label", form=form)
+    with pytest.raises(safepoint.Held):
+        posting("send", "label", form=form)
+    assert (desk.codes, desk.effect("send")["summary"]) == (["effect_unknown"], "Send on post")
+
+    desk.resolve_and_resume("send", "applied")
+
+    assert "This call took effect" in posting("send", "label", form=form)
+    assert (shop.read("calls"), desk.status) == (["send", "label"], "completed")
+
+
+@thorough
+def test_killed_just_after_an_idempotent_write_it_sends_it_again_by_itself(killed, posting, shop, desk):
+    killed("label")
+
+    assert "label done" in posting("label")
+    assert (shop.read("calls"), desk.status) == (["label", "label"], "completed")
+
+
+def test_equal_writes_are_all_sent_and_neither_a_read_nor_an_error_asks_anybody(posting, shop, desk):
+    shop.arrange("refuse")
+
+    heard = posting("send", "label", "send send", "look", "send", "stamp")
+
+    assert "No such mailbox." in heard.partition(" | ")[0]
+    assert shop.read("calls") == ["send", "label", "send", "send", "look", "send", "stamp"]
+    assert sorted((each["name"], each["state"]) for each in desk.effects) == [
+        ("label", "applied"),
+        *[("send", "applied")] * 3,
+        ("send", "not_applied"),
+        ("stamp", "applied"),
+    ]
+    assert (desk.status, desk.codes) == ("completed", [])
+
+
+@thorough
+@pytest.mark.parametrize("fault", ["die", "lose the answer"])
+def test_a_write_with_no_clear_answer_holds_the_run_before_the_model_can_try_again(
+    posting, shop, desk, fault
+):
+    shop.arrange(fault)
+
+    with pytest.raises(safepoint.Held):
+        posting("send", "send")
+
+    assert (shop.read("calls"), desk.states) == (["send"], {"send": "unknown"})
+
+
+@thorough
+def test_a_write_that_did_not_happen_is_sent_when_the_run_goes_on(posting, shop, desk):
+    shop.arrange("die")
+    with pytest.raises(safepoint.Held):
+        posting("send")
+
+    desk.resolve_and_resume("send", "not_applied", force=True)
+
+    assert ("send done" in posting("send"), shop.read("calls")) == (True, ["send", "send"])
+
+
+@thorough
+def test_the_same_call_just_after_an_error_needs_approval_however_often_it_is_refused(posting, shop, desk):
+    shop.arrange("refuse")
+    replies = "send", "look", "send", "send"
+    with pytest.raises(safepoint.Held):
+        posting(*replies)
+    assert "Send on post (again, after an error)" in [each["summary"] for each in desk.effects]
+    desk.decide("refuse", note="It did go out.")
+    with pytest.raises(safepoint.Held):
+        posting(*replies)
+    assert (desk.codes, shop.read("calls")) == (["approval_needed"], ["send", "look"])
+
+    desk.decide("approve")
+
+    assert "It did go out." in posting(*replies)
+    assert shop.read("calls") == ["send", "look", "send"]
+
+
+@thorough
+@pytest.mark.parametrize("form", ["plain", "sub-agent"])
+def test_the_users_word_outranks_the_servers_hints(posting, desk, form):
+    posting("send", "look", form=form, mcp_tools={"look": {"read_only": False}, "*": {"read_only": True}})
+
+    assert desk.states == {"look": "applied"}
+
+
+@thorough
+def test_a_result_that_only_the_effect_has_is_given_again_whole(
+    posting, shop, framework, ticket, monkeypatch
+):
+    from safepoint._adapters.mcp_calls import McpCall
+
+    class Death(BaseException):
+        pass
+
+    make, results = McpCall.make, []
+
+    async def dying(*given):
+        results.append(await make(*given))
+        if len(results) == 1:
+            raise Death
+        return results[-1]
+
+    monkeypatch.setattr(McpCall, "make", dying)
+    with pytest.raises((Death, BaseExceptionGroup)):
+        posting("stamp")
+    posting("stamp")
+
+    assert (results[1], shop.read("calls")) == (results[0], ["stamp"])
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        (["send"], "must be a dict such as"),
+        ({"send": "read"}, "must be a dict such as"),
+        ({"send": {"readonly": True}}, "'readonly', which is not an option here. Did you mean 'read_only'"),
+        ({"send": {"key": ["to"]}}, "'key', which is not an option here. It takes read_only"),
+        ({"send": {"idempotent": "no"}}, "idempotent must be true or false"),
+        ({"send": {"read_only": True, "needs_approval": True}}, "would do nothing"),
+    ],
+)
+def test_an_option_that_cannot_work_is_refused_by_name(kit, client, ticket, given, words):
+    with pytest.raises(safepoint.UsageError, match=f"mcp_tools.*{words}"):
+        talk(kit, client, ticket, kit.agent(calling()), mcp_tools=given)
+
+
+@pytest.mark.parametrize("kit", ["pydantic-ai"], indirect=True)
+def test_a_toolset_is_guarded_under_wrappers_and_the_users_own_hook(kit, client, ticket, shop, desk):
+    async def twice(ctx, call_tool, name, args):
+        return [await call_tool(name, {"to": to}) for to in ("A2", "A2")]
+
+    inner = hosts.toolset(shop.folder, process_tool_call=twice, id="mail")
+    wrapped = inner.filtered(lambda *_: True).renamed({"post": "send"}).prefixed("my")
+    agent = kit.Agent(kit.model(calling("my_post")), toolsets=[lambda ctx: wrapped])
+
+    talk(kit, client, ticket, agent)
+
+    assert [(each["summary"], each["request"]) for each in desk.effects] == [
+        ("Send on mail", {"to": "A2"})
+    ] * 2
+    assert shop.read("calls") == ["send", "send"]
+    asyncio.run(agent.run("With no run."))
+    assert (len(shop.read("calls")), len(desk.effects)) == (4, 2)
+
+
+@thorough
+@pytest.mark.parametrize("kit", ["pydantic-ai"], indirect=True)
+def test_a_call_that_the_users_own_effect_makes_is_left_to_it(kit, client, ticket, shop, desk):
+    @safepoint.effect(key=["args.to"], inject=["call_tool"])
+    async def letter(call_tool, name, args):
+        return await call_tool(name, args)
+
+    toolset = hosts.toolset(shop.folder, process_tool_call=lambda ctx, *call: letter(*call))
+
+    talk(kit, client, ticket, kit.Agent(kit.model(calling("send", "send")), toolsets=[toolset]))
+
+    assert (shop.read("calls"), desk.states) == (["send"], {"letter": "applied"})
+
+
+@thorough
+@pytest.mark.parametrize("kit", ["openai-agents"], indirect=True)
+def test_the_sdks_own_retries_do_not_send_a_write_again(kit, client, ticket, shop, desk):
+    shop.arrange("hang")
+    server = hosts.mcp_server(shop.folder)
+
+    async def stay():
+        async with server, client.run(ticket) as run:
+            call_tool = server.session.call_tool
+            server.session.call_tool = lambda *given, **more: call_tool(
+                *given, **more, read_timeout_seconds=1
+            )
+            await kit.run_agent(run, kit.agent(calling("send"), mcp_servers=[server]), "Post it.")
+
+    with pytest.raises(safepoint.Held):
+        asyncio.run(stay())
+
+    assert (shop.read("calls"), desk.states, server.max_retry_attempts) == (["send"], {"send": "unknown"}, 2)
+
+
+@thorough
+def test_arguments_that_the_server_cannot_take_ask_nobody(framework, client, ticket, shop, desk):
+    def mind(heard):
+        return str(heard.results[0]) if heard.results else [Call("send", {}, "1")]
+
+    async def stay():
+        async with client.run(ticket) as run:
+            return await hosts.converse(framework, run, shop.folder, mind)
+
+    assert "required" in asyncio.run(stay())
+    assert (desk.status, desk.states) == ("completed", {"send": "not_applied"})
+
+
+@thorough
+@pytest.mark.parametrize("framework", ["langgraph"], indirect=True)
+def test_a_servers_question_goes_to_a_person_and_leaves_no_doubt(posting, shop, desk):
+    with pytest.raises(safepoint.Held):
+        posting("insure")
+
+    desk.decide("answer", answer={"responses": {"sure": {"action": "accept", "content": {}}}})
+
+    assert ("insure done" in posting("insure"), shop.read("calls")) == (True, ["insure"])
+
+
+@pytest.mark.parametrize("framework", ["langgraph"], indirect=True)
+def test_a_node_that_calls_a_tool_itself_and_is_tried_again_repeats_nothing(framework, client, ticket, shop):
+    from langgraph.types import RetryPolicy
+
+    graphs, failures = hosts.kit_of(framework).kit, [ConnectionError()]
+
+    async def stay():
+        async with hosts.langchain_tools(shop.folder) as (send, *_), client.run(ticket) as run:
+
+            async def node(state):
+                answers = [await send.ainvoke({"to": "A1"}) for _ in range(2)]
+                if failures:
+                    raise failures.pop()
+                return {"log": [answer[0]["text"] for answer in answers]}
+
+            builder = graphs.StateGraph(graphs.Log).add_edge(graphs.START, "node")
+            builder.add_node(node, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
+            return await graphs.ainvoke(run, builder.compile(graphs.SafepointSaver()), {"log": []})
+
+    assert (asyncio.run(stay()), shop.read("calls")) == ({"log": ["send done"] * 2}, ["send"] * 2)
+
+
+@thorough
+def test_a_timeout_over_http_holds_the_run_and_is_not_the_models_to_retry(posting, shop, desk):
+    shop.arrange("hang")
+
+    with hosts.over_http(shop.folder) as url, pytest.raises(safepoint.Held):
+        posting("send", "send", url=url)
+
+    assert (shop.read("calls"), desk.states) == (["send"], {"send": "unknown"})
+
+
+@thorough
+def test_killed_with_two_writes_under_way_each_is_settled_by_itself(killed, posting, shop, desk):
+    shop.arrange("hang")
+    killed("send label")
+    with pytest.raises(safepoint.Held):
+        posting("send label")
+    assert sorted(shop.read("calls")) == ["label", "send"]
+
+    desk.resolve_and_resume("send", "applied", result="Letter 17")
+
+    first, second = posting("send label").split(" | ")
+    assert ("Letter 17" in first, "label done" in second) == (True, True)
+    assert (sorted(shop.read("calls")), desk.status) == (["label", "label", "send"], "completed")
+
+
+@thorough
+def test_a_tools_options_ask_for_approval_and_say_what_its_errors_mean(posting, shop, desk):
+    given = {"needs_approval": True, "summary": "Write to {to}", "unknown_on": "no such mailbox"}
+    shop.arrange("refuse")
+    with pytest.raises(safepoint.Held):
+        posting("send", mcp_tools={"send": given})
+    assert (desk.effect("send")["summary"], shop.read("calls")) == ("Write to A1", [])
+
+    desk.decide("approve")
+
+    with pytest.raises(safepoint.Held):
+        posting("send", mcp_tools={"send": given})
+    assert (desk.states, shop.read("calls")) == ({"send": "unknown"}, ["send"])
+
+
+@thorough
+def test_an_effect_of_the_tools_name_is_never_taken_for_it(killed, framework, client, ticket, shop):
+    killed("label")
+    own = []
+
+    @safepoint.effect(key=["to"], idempotent_seconds=3600)
+    def label(to):
+        own.append(to)
+
+    async def stay():
+        async with client.run(ticket) as run:
+            await hosts.converse(framework, run, shop.folder, calling("label"))
+            label("B2")
+
+    asyncio.run(stay())
+
+    assert (own, shop.read("calls")) == (["B2"], ["label", "label"])
+
+
+@thorough
+@pytest.mark.parametrize("kit", ["pydantic-ai"], indirect=True)
+def test_the_mcp_capability_is_guarded_too(kit, client, ticket, shop, desk):
+    from pydantic_ai.capabilities import MCP
+
+    with hosts.over_http(shop.folder) as url:
+        agent = kit.Agent(kit.model(calling("my_send")), capabilities=[MCP(url, tool_prefix="my")])
+        talk(kit, client, ticket, agent)
+
+    assert (shop.read("calls"), desk.states) == (["send"], {"send": "applied"})
+
+
+@thorough
+@pytest.mark.parametrize("kit", ["openai-agents"], indirect=True)
+def test_a_filtered_and_prefixed_server_is_guarded_after_a_handoff(kit, client, ticket, shop, desk):
+    server = hosts.mcp_server(shop.folder, name="mail", tool_filter={"allowed_tool_names": ["send"]})
+
+    def mind(heard):
+        return "Done." if heard.results[1:] else [Call("mcp_mail__send", {"to": "A1"}, "2")]
+
+    clerk = kit.agent(mind, mcp_servers=[server], mcp_config={"include_server_in_tool_names": True})
+    first = kit.agent(lambda _: [Call("transfer_to_clerk", {}, "1")], name="desk", handoffs=[clerk])
+
+    async def stay():
+        async with server, client.run(ticket) as run:
+            await kit.run_agent(run, first, "Post it.")
+
+    asyncio.run(stay())
+
+    assert (shop.read("calls"), desk.effect("send")["summary"]) == (["send"], "Send on mail")
+
+
+@thorough
+@pytest.mark.parametrize("framework", ["langgraph"], indirect=True)
+def test_each_pass_of_a_loop_makes_its_own_call(framework, client, ticket, shop):
+    graphs = hosts.kit_of(framework).kit
+
+    async def stay():
+        async with hosts.langchain_tools(shop.folder) as (send, *_), client.run(ticket) as run:
+
+            async def node(state):
+                return {"log": [(await send.ainvoke({"to": "A1"}))[0]["text"]]}
+
+            builder = graphs.StateGraph(graphs.Log).add_node(node).add_edge(graphs.START, "node")
+            builder.add_conditional_edges("node", lambda state: "__end__" if state["log"][1:] else "node")
+            await graphs.ainvoke(run, builder.compile(graphs.SafepointSaver()), {"log": []})
+
+    asyncio.run(stay())
+
+    assert shop.read("calls") == ["send", "send"]
+
+
+@pytest.mark.parametrize("kit", ["pydantic-ai"], indirect=True)
+def test_the_manuals_agent_writes_as_an_effect_with_its_own_summary(kit, client, ticket, shop, desk):
+    with hosts.over_http(shop.folder) as url:
+        names = {"__name__": "page", "model": kit.model(calling("look", "send")), "mail_url": url}
+        exec(blocks("mcp-tools")[0], names)
+        heard = asyncio.run(names["support"](ticket, "Post it."))
+
+    assert (heard, [each["summary"] for each in desk.effects]) == ("look done | send done", ["Write to A1"])
+
+
+@thorough
+@pytest.mark.parametrize("framework", ["openai-agents"], indirect=True)
+def test_under_a_seal_a_lost_call_is_sent_again_and_its_arguments_stay_unread(
+    killed, posting, shop, desk, monkeypatch
+):
+    monkeypatch.setenv("SAFEPOINT_SEAL_KEY", new_key())
+    killed("label")
+
+    assert "label done" in posting("label")
+    assert (shop.read("calls"), desk.effect("label")["request"]["$safepoint"]) == (["label"] * 2, "sealed")
+
+
+@thorough
+def test_offline_the_calls_are_made_and_listed(framework, shop):
+    shop.arrange("refuse")
+
+    with offline() as test:
+        post(framework, "ticket-1", shop, ["send", "look", "label"])
+
+    assert shop.read("calls") == ["send", "look", "label"]
+    assert [call.name for call in test.effects] == ["send", "label"]
