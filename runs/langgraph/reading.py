@@ -7,6 +7,7 @@ from typing import TypeVar
 from django.db.models import QuerySet
 
 from core.errors import Conflict
+from core.http.limits import memory, reads
 from core.text import digest_of
 from runs.models import Thread, ThreadCheckpoint, ThreadValue, ThreadWrite
 
@@ -84,6 +85,7 @@ def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 def _values(checkpoint: ThreadCheckpoint, digests: Mapping[str, str]) -> dict[str, ThreadValue]:
     rows = ThreadValue.objects.filter(thread=checkpoint.thread_id, digest__in=digests.values())
+    reads.reserve_for(rows, ["data"])
     stored = {row.digest: row for row in rows}
     return {name: stored[digest] for name, digest in digests.items() if digest in stored}
 
@@ -94,7 +96,9 @@ def _writes(checkpoint: ThreadCheckpoint, keys: list[str]) -> list[ThreadWrite]:
         thread=checkpoint.thread_id, namespace_digest=checkpoint.namespace_digest
     )
     places = {key: place for place, key in enumerate(keys)}
-    found = [row for batch in batches(keys) for row in rows.filter(checkpoint__in=batch)]
+    wanted = [rows.filter(checkpoint__in=batch) for batch in batches(keys)]
+    memory.reserve(sum(reads.weigh(each, ["data"]) for each in wanted) * memory.BYTES_PER_BYTE)
+    found = [row for each in wanted for row in each]
     return sorted(found, key=lambda row: (places[row.checkpoint], row.task_path, row.task, row.index))
 
 

@@ -11,6 +11,7 @@ from django.urls import get_resolver
 
 from core.http.limits import memory, reads
 from runs.transfer import exports
+from tests.client.langgraph import wire
 from tests.runs.console.visitor import Visitor
 
 ROW_BYTES, ROWS = 200_000, 16
@@ -111,3 +112,13 @@ def test_a_run_that_is_too_large_to_export_is_refused_unread(run, operator, monk
 
     assert "too large to export" in refused["detail"]
     assert peak < ROWS * ROW_BYTES
+
+
+@pytest.mark.parametrize("part", ["value", "write"])
+def test_a_large_graph_state_waits_for_memory(agent, part):
+    assert wire.save(agent, values={"note": big(0) * 2 if part == "value" else ""}).ok
+    assert wire.write(agent, "c1", "note", big(0) * 2 if part == "write" else "").ok
+
+    with no_memory_left():
+        assert agent.get("/threads/state", thread="chat").code == "server_busy"
+    assert agent.get("/threads/state", thread="chat").ok["found"]

@@ -68,6 +68,10 @@ def test_a_run_goes_through_nginx_two_nodes_and_pgbouncer(site, tmp_path, monkey
             totals = [run.step(f"total-{number}", lambda: 1) for number in range(8)]
             assert (sum(totals), send_statement("May")) == (8, STATEMENT)
 
+    def draft():
+        with safepoint.Client(site.url, token) as client, client.run("drafting") as run:
+            run.step("draft", lambda: STATEMENT)
+
     with pgbouncer(tmp_path, direct) as pooled, ExitStack() as stack:
         site.env |= {"SAFEPOINT_DATABASE_URL": pooled, "SAFEPOINT_URL": site.url, "SAFEPOINT_PROXIES": "1"}
         # `up` brings the task worker.
@@ -76,11 +80,10 @@ def test_a_run_goes_through_nginx_two_nodes_and_pgbouncer(site, tmp_path, monkey
         for each in ports:
             assert eventually(partial(get, f"http://127.0.0.1:{each}/readyz"), 120).status == 200
 
-        with (
-            front(without="client_max_body_size"),
-            pytest.raises(safepoint.Unavailable, match=r"proxy \(nginx"),
-        ):
-            bill()
+        with front(without="client_max_body_size"):
+            for work in (bill, draft):
+                with pytest.raises(safepoint.Unavailable, match=r"proxy \(nginx.*client_max_body_size"):
+                    work()
         with front():
             bill()
             answers = set((tmp_path / "access.log").read_text().splitlines())
@@ -92,7 +95,7 @@ def test_a_run_goes_through_nginx_two_nodes_and_pgbouncer(site, tmp_path, monkey
             claim = {"key": "lapsing", "policy": {"lease_seconds": 1}}
             assert site.api(token, "/runs/claim", claim)[0] == 200
             # A list judges no run, so this is the sweep's doing.
-            eventually(lambda: site.api(token, "/runs?status=ready")[1]["results"])
+            eventually(lambda: site.api(token, "/runs?key=lapsing&status=ready")[1]["results"])
             [done] = site.api(token, "/runs?status=completed")[1]["results"]
             status, exported = site.api(token, f"/runs/{done['id']}/export")
             assert (status, exported["tables"]["effects"][0]["result"]) == (200, f'"{STATEMENT}"')
