@@ -19,7 +19,7 @@ REFUSING_CODES = frozenset({-32601, -32602, -32020, -32021, -32022, -32042})
 
 _LOST_ANSWER = re.compile(
     r"""
-    time[d\s_-]*out | deadline[\s_]*(was\s)?exceeded
+    time[d\s_-]*out(?!put) | deadline[\s_]*(was\s)?exceeded
     | ECONNRESET | ECONNABORTED | EPIPE\b | broken\s?pipe | socket\shang\s?up | fetch\sfailed | network\serror
     | (connection|socket|stream)\s?(was\s|has\sbeen\s|is\s|unexpectedly\s|forcibly\s)*
       (reset|closed|lost|aborted|broken|dropped|terminated|interrupted|error)
@@ -107,5 +107,5 @@ def _texts(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value.strip()
     elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+        for item in value.items() if isinstance(value, Mapping) else value:
             yield from _texts(item)
