@@ -18,6 +18,7 @@ from benchmarks.stage import DATABASE_URL, run_part, unwind_on_signals
 
 PARTS = {
     "latency": "One durable write",
+    "guard": "The MCP guard",
     "cpu_time": "Where the time goes",
     "throughput": "Many agents",
     "checkpoints": "Large and late checkpoints",

@@ -72,7 +72,7 @@ def test_no_filter_of_the_effects_page_reads_its_way_through_the_ledger():
 def test_the_other_parts_run_and_the_crashes_are_counted_at_the_provider():
     storage = ("conversation_storage", "langgraph_storage")
     costs = ("cpu_time", "lapsing", "footprint", "memory_burst")
-    rows = quick("throughput", "checkpoints", *storage, *costs, "crashes")
+    rows = quick("guard", "throughput", "checkpoints", *storage, *costs, "crashes")
 
     once, held = "1 sent once, completed", "1 not sent, held for a person"
     assert rows["Safepoint, with a look-up"] == [once, once, held]

@@ -13,7 +13,7 @@ from safepoint._http.spool import MAX_AGE_SECONDS, state_folder
 
 log = logging.getLogger("safepoint")
 
-_LEAVING = "leaving"
+_LEAVING, _HEARD = "leaving", "heard"
 
 
 class Lock:
@@ -21,12 +21,18 @@ class Lock:
 
     def __init__(self, key: str, holder: str, file: IO[str] | None) -> None:
         self.key, self._file = key, file
-        self.holders = {holder, *(_lines(file) if file else ())}
+        lines = _lines(file) if file else []
+        self.holders = {holder, *lines}
+        # The last guard ended cleanly, and only a hold, a pause or an outage kept its run open.
+        self.was_heard = lines[-2:] == [_HEARD, _LEAVING]
         self._note(holder)
 
     def say_leaving(self) -> None:
         """So that a successor which has already started waits, and does not take this guard for a sibling."""
         self._note(_LEAVING)
+
+    def say_heard(self) -> None:
+        self._note(f"{_HEARD}\n{_LEAVING}")
 
     def close(self, *, is_over: bool) -> None:
         if self._file:

@@ -68,7 +68,7 @@ class Runs:
             runs.sort(key=lambda run: likeness[run["id"]], reverse=True)
         for run in runs:
             if lock := self._locks.take(run["key"]):
-                self._lock, self.run, self._is_inherited = lock, run, True
+                self._lock, self.run, self._is_inherited = lock, run, not lock.was_heard
                 break
         self._has_looked = True
 
@@ -137,6 +137,10 @@ class Runs:
         if self._lock:
             self._lock.say_leaving()
 
+    def say_heard(self) -> None:
+        if self._lock and not self._is_inherited:
+            self._lock.say_heard()
+
     async def _withdraw(self, intent: Request) -> None:
         """If it was granted, posting it again gives the attempt, and so spares a person a doubt."""
         if await self.doubts():
@@ -152,7 +156,8 @@ class Runs:
 
     async def _orphans(self) -> list[Json]:
         """Oldest first. No lock reaches another machine, so there only a heartbeat shows a guard to live."""
-        locks, deadline, first_beats = self._locks, now() + WAIT_SECONDS, {}
+        locks, deadline = self._locks, now() + WAIT_SECONDS
+        first_beats: dict[str, str] = {}
         while True:
             leaving = set(filter(locks.is_leaving, locks.orphans))
             found = await self._all(f"/runs?{urlencode([('label', self._label), *_UNFINISHED])}")
@@ -180,7 +185,7 @@ class Runs:
             (await self._api.send(AWAITING, Request(f"/runs?{query}"))).body["results"] if keys else ()
         ):
             if run["key"] in keys and (lock := self._locks.take(run["key"])):
-                self._lock, self.run, self._is_inherited = lock, run, True
+                self._lock, self.run, self._is_inherited = lock, run, not lock.was_heard
                 try:
                     self._recent.leave(await self._learn())
                 finally:
@@ -197,8 +202,6 @@ class Runs:
             reply = await api.send(AWAITING, post("/runs/claim", body | {"recheck": recheck}, once=True))
             run = self.run = reply.body.get("run") or self.run
             if not reply.conflict:
-                if "epoch" not in reply.body:
-                    raise api.foreign_answer(200)
                 return reply.body
             if reason := halt_for(reply):
                 raise reason
@@ -236,7 +239,7 @@ class Runs:
     async def _all(self, path: str) -> list[Json]:
         page = (await self._api.send(AWAITING, Request(path))).body
         if "results" not in page:
-            raise self._api.foreign_answer(200)
+            raise Unavailable(f"Something other than Safepoint answers at {self._api.transport.url}.")
         rows = list(page["results"])
         while page["next"]:
             following = f"{path.partition('?')[0]}?{urlsplit(page['next']).query}"

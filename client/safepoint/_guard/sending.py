@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from mcp.types import JSONRPCRequest
 
@@ -36,8 +37,9 @@ class Sending:
     ) -> tuple[Verdict, str, Answer | None]:
         """Return the verdict, the error's words, and the answer if there is one."""
         arguments, coming = (request.params or {}).get("arguments") or {}, link.ask(request)
+        endings: list[asyncio.Future[Any]] = [coming, cancelled]
         await asyncio.wait(
-            [coming, cancelled], timeout=self.settings.timeout_seconds, return_when=asyncio.FIRST_COMPLETED
+            endings, timeout=self.settings.timeout_seconds, return_when=asyncio.FIRST_COMPLETED
         )
         if coming.done():
             verdict, error = calls.judge(answer := coming.result(), arguments, self.settings)

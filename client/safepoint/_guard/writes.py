@@ -79,6 +79,8 @@ class Writes:
 
     async def end(self, *, is_clean: bool) -> None:
         async with self._turn:
+            if is_clean and self._recent.is_at_rest:
+                self._runs.say_heard()
             with suppress(Halt, SafepointError):
                 if is_clean and (session := await self._session_if_free()) and self._recent.is_at_rest:
                     await self._runs.complete(session)
@@ -114,7 +116,8 @@ class Writes:
         if (session := runs.session) is None or recent.doubts:
             session, resends = await runs.claim(self._server())
             if resends:
-                return await self._resend(session, resends[0], call)
+                await self._resend(session, resends[0], call)
+                return None
         if answer := self._from_record(call):
             return answer
         failed = recent.failed if call.treatment is Treatment.WRITE else None
@@ -130,7 +133,8 @@ class Writes:
         if sending.grant["action"] != "send":
             return self._instead(call, sending)
         if sending.grant["resend"]:
-            return await self._send_stored(sending, call)
+            await self._send_stored(sending, call)
+            return None
         if call.cancelled.done() or self._is_stopped:
             await sending.report(Verdict.NOT_RUN, "The host cancelled the call.")
             return None
@@ -214,14 +218,13 @@ class Writes:
         text = answers.in_doubt(call, cause, sending.session.url, needs_person=True)
         return answers.error(call, f"Not sent. {text}")
 
-    async def _resend(self, session: Session, unknown: Json, call: Call) -> Message | None:
+    async def _resend(self, session: Session, unknown: Json, call: Call) -> None:
         intent = present(**{name: unknown[name] for name in ("name", "key", "scope")}, resend=True)
         sending = await self._declare(
             session, intent, self._tools.get(unknown["name"], Settings()), Secrets()
         )
-        return (
-            await self._send_stored(sending, call) if sending and sending.grant["action"] == "send" else None
-        )
+        if sending and sending.grant["action"] == "send":
+            await self._send_stored(sending, call)
 
     async def _send_stored(self, sending: Sending, call: Call) -> None:
         """Settle an idempotent tool's doubt, by sending the arguments that are on record."""

@@ -172,6 +172,20 @@ def test_a_write_that_is_owed_at_the_end_asks_a_person_and_blocks_no_later_sessi
 
 
 @slow
+@thorough
+def test_a_clean_end_under_a_hold_leaves_no_answer_in_doubt(scene):
+    with scene.guard() as host:
+        host.call("send", to="Ann")
+        scene.desk.decide("hold")
+    scene.desk.decide("resume")
+
+    with scene.guard() as host:
+        assert host.call("send", to="Ann") == "letter 2"
+
+    assert [run["status"] for run in scene.runs] == ["completed"]
+
+
+@slow
 @pytest.mark.parametrize("mode", ["legacy", pytest.param("auto", marks=thorough)])
 def test_a_server_over_http_gets_the_headers_and_may_die_and_come_back(scene, mode):
     port = free_port()
