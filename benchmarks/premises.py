@@ -8,6 +8,8 @@ from collections import defaultdict
 
 import safepoint
 from benchmarks import stage
+from benchmarks.contenders.ours import in_turn
+from benchmarks.limits import two_nodes
 from benchmarks.report import ratios, spread, table, target
 
 DECLARE, EFFECT, CLAIM = "Declaring the last premises", "An effect", "A claim, until the code runs"
@@ -62,14 +64,19 @@ def one_run(client: safepoint.Client, count: int, *, on_resources: bool) -> dict
 
 def main(quick: bool = False) -> None:
     rounds, few, many = (1, 20, 40) if quick else (5, 100, 1000)
-    with stage.server() as server, safepoint.Client(server.url, server.token(agent="benchmark")) as client:
-        # Opens connections and prepares statements.
-        one_run(client, few, on_resources=True)
-        for title, on_resources in (("Premises with no resource", False), ("A resource for each", True)):
+    with two_nodes() as (server, other_url):
+        token = server.token(agent="benchmark")
+        for title, urls, on_resources in (
+            ("One node, no resources", [server.url], False),
+            ("Two nodes, a resource for each", [server.url, other_url], True),
+        ):
             figures: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-            for count in stage.alternating([few, many], rounds):
-                for name, median in one_run(client, count, on_resources=on_resources).items():
-                    figures[name][count].append(median)
+            with in_turn(urls, token) as client:
+                # Opens connections and prepares statements.
+                one_run(client, few, on_resources=on_resources)
+                for count in stage.alternating([few, many], rounds):
+                    for name, median in one_run(client, count, on_resources=on_resources).items():
+                        figures[name][count].append(median)
             table(
                 [title, f"With {few:,}, ms", f"With {many:,}, ms", "Ratio", "Target"],
                 (_row(name, each[few], each[many]) for name, each in figures.items()),

@@ -20,10 +20,15 @@ def connect(url: str, token: str) -> None:
 
 
 def connect_in_turn(urls: list[str], token: str) -> None:
+    global _client
+    _client = in_turn(urls, token)
+
+
+def in_turn(urls: list[str], token: str) -> safepoint.Client:
     """Each request goes to the next node, as behind a balancer, but with no balancer's own time."""
-    connect(urls[0], token)
-    nodes = itertools.cycle([Transport(url, token) for url in urls])
-    _client._api.transport.exchange = lambda *request: next(nodes).exchange(*request)
+    client, nodes = safepoint.Client(urls[0], token), itertools.cycle([Transport(url, token) for url in urls])
+    client._api.transport.exchange = lambda *request: next(nodes).exchange(*request)
+    return client
 
 
 @safepoint.effect(key=["number"])
