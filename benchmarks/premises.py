@@ -68,6 +68,7 @@ def main(quick: bool = False) -> None:
         token = server.token(agent="benchmark")
         for title, urls, on_resources in (
             ("One node, no resources", [server.url], False),
+            ("One node, a resource for each", [server.url], True),
             ("Two nodes, a resource for each", [server.url, other_url], True),
         ):
             figures: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
