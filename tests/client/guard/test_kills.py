@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from tests.client.guard.conftest import HERE, is_alive, text_of
+from tests.support.mcp_servers import FOLDER
 from tests.support.server import eventually
 
 pytestmark = pytest.mark.slow
@@ -19,7 +20,6 @@ MOMENTS = ("idle", "before", "during", "after")
 IN_CI = {
     ("host", "after", "word for word"),
     ("guard", "during", "reworded"),
-    ("server", "before", "word for word"),
 }
 MATRIX = [
     pytest.param(*case, marks=() if case in IN_CI else pytest.mark.thorough)
@@ -152,3 +152,33 @@ def test_a_server_that_ignores_its_input_and_sigterm_still_ends_with_a_killed_gu
         guard.wait()
 
         eventually(lambda: not is_alive(scene.pid("server")), 20)
+
+
+NODE_HOST = """
+const {Client} = require("@modelcontextprotocol/sdk/client/index.js");
+const {StdioClientTransport} = require("@modelcontextprotocol/sdk/client/stdio.js");
+const [[command, ...args], ending] = JSON.parse(process.argv[1]);
+(async () => {
+  const client = new Client({name: "host", version: "1"});
+  await client.connect(new StdioClientTransport({command, args, env: process.env}));
+  console.log((await client.callTool({name: "send", arguments: {to: "Ann"}})).content[0].text);
+  ending === "closes" ? await client.close() : process.kill(process.pid, "SIGKILL");
+})();
+"""
+
+
+@pytest.mark.thorough
+def test_a_node_host_that_dies_is_told_from_one_that_closes(scene, npm):
+    """Node gives its children sockets, where Python gives pipes."""
+    node, *_ = npm("filesystem")
+
+    def run(ending):
+        command = [node, "-e", NODE_HOST, json.dumps([scene.command(scene.office), ending])]
+        return subprocess.run(command, cwd=FOLDER, env=scene.env, stdout=subprocess.PIPE, text=True).stdout
+
+    assert [run(ending) for ending in ("dies", "closes", "closes")] == [
+        "letter 1\n",
+        "letter 1\n",
+        "letter 2\n",
+    ]
+    assert [run["status"] for run in scene.runs] == ["completed"] * 2

@@ -58,6 +58,7 @@ def test_the_filesystem_server_with_equal_writes_and_ordinary_errors(scene, npm)
     assert (scene.desk.status, scene.desk.codes) == ("completed", [])
 
 
+@pytest.mark.thorough
 def test_the_memory_server(scene, npm):
     scene.env["MEMORY_FILE_PATH"] = str(scene.folder / "files" / "memory.jsonl")
     people = [{"name": name, "entityType": "person", "observations": ["new"]} for name in ("Ann", "Bob")]

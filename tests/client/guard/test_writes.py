@@ -161,6 +161,7 @@ def test_a_tool_that_asks_its_user_is_one_effect_with_one_approval(scene, mode):
     assert (scene.letters, scene.states, scene.desk.status) == (["signed Ann"], ["applied"], "completed")
 
 
+@thorough
 def test_pauses_limits_holds_and_abandoning_reach_a_host_that_stays_open(scene, server):
     scene.env["SAFEPOINT_TOKEN"] = token_of(server, agent="limited")
     limits = {"agent": "limited", "limits": [{"effect": "send", "per": "run", "at_most": 2}]}
@@ -261,3 +262,17 @@ def test_a_host_that_sleeps_past_its_lease_and_then_idles_needs_nobody(scene, se
 
     assert scene.letters == ["Ann"] * 3
     assert [run["status"] for run in scene.runs] == ["completed"] * 2
+
+
+@thorough
+def test_a_retry_of_a_write_that_hangs_is_refused_and_not_queued_for_ever(scene):
+    with scene.guard() as host:
+        scene.fault("hang")
+        first = host.begin("send", to="Ann")
+        scene.wait_for("letters")
+        assert "still running" in host.error("send", to="Ann")
+        (scene.folder / "go").touch()
+        assert text_of(first.result(60)) == "letter 1"
+        host.call("send", to="Bob")
+
+    assert (scene.letters, scene.desk.status) == (["Ann", "Bob"], "completed")
