@@ -21,7 +21,8 @@ class Wholeness:
     def __init__(self, effects: Iterable[Sent], matches: Matches, terms: Terms, read_at: datetime) -> None:
         """`effects` are those whose rows are surely their own."""
         self._matches, self._terms, self._read_at = matches, terms, read_at
-        answered, unanswered = [], []
+        answered: list[tuple[Span, int]] = []
+        unanswered: list[tuple[Span, int]] = []
         for effect in effects:
             if effect.span and len(rows := matches.of(effect).counted) == 1:
                 (answered if effect.was_answered else unanswered).append((effect.span, rows[0]))

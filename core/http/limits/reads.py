@@ -46,7 +46,7 @@ def in_batches(rows: QuerySet[M], columns: Iterable[str]) -> Iterator[M]:
 
 def weighed(rows: QuerySet[Any], weight: Expression, *columns: str) -> QuerySet[Any, Any]:
     """Each row's `pk` and `weight`, and these columns."""
-    listed = rows.prefetch_related(None).annotate(weight=weight)
+    listed: QuerySet[Any] = rows.prefetch_related(None).annotate(weight=weight)
     return listed.values_list("pk", "weight", *columns, named=True)
 
 
