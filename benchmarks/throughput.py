@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 from benchmarks import stage
 from benchmarks.contenders import dbos, ours
@@ -29,7 +30,7 @@ def measure(agents: int, rounds: int, turn_seconds: float) -> dict[str, list[flo
     with contextlib.ExitStack() as stack:
         server, other_url = stack.enter_context(two_nodes())
         token = server.token(agent="benchmark")
-        connections = {
+        connections: dict[str, tuple[Any, ...]] = {
             "one node": (ours.connect, server.url, token),
             "two nodes": (ours.connect_in_turn, [server.url, other_url], token),
             "dbos": (dbos.connect, stack.enter_context(stage.database())),
