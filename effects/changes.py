@@ -90,7 +90,7 @@ def by_others(run_id: UUID, premises: Sequence[Premise]) -> dict[UUID, list[Chan
     """For each of the run's stored premises, the last changes that it neither made nor has accepted."""
     if not any(premise.resource_digest for premise in premises):
         return {}
-    # A batch writes no premise, and only the run's own changes, which are left out anyway.
+    # A batch that is judged accepts no change, and makes only the run's own, which are left out anyway.
     newest = {
         p.resource_digest: _newest_by_others.committed(run_id, p.resource_digest, p.accepted_change)[::-1]
         for p in _overtaken.committed(run_id)

@@ -266,7 +266,8 @@ def _attempts(effect_id: UUID) -> QuerySet[Attempt]:
 
 @Query
 def in_flight(run_id: UUID) -> QuerySet[Effect]:
-    return Effect.objects.filter(run_id=run_id, in_flight=True).defer("request", "match", "result")
+    sent = Effect.objects.filter(run_id=run_id, in_flight=True)
+    return sent.defer("request", "match", "result").order_by("seq", "id")
 
 
 def _deduplicated(effect: Effect, attempts: list[Attempt], arrived_by: datetime) -> bool:

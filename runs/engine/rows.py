@@ -14,6 +14,7 @@ from runs.choices import Closure
 from runs.finding_codes import FindingCode
 from runs.models import Checkpoint, Finding, Run, Step
 from runs.models.records import INDEXED_DIGEST_CHARS
+from runs.models.run import FINDING_ORDER
 
 _PAYLOADS = ("request", "match", "result")
 
@@ -105,4 +106,5 @@ def _own_open_effects(run_id: UUID) -> QuerySet[Effect]:
 def _findings(run_id: UUID) -> QuerySet[Finding]:
     remembered = [code for code in FindingCode if code.entry.is_remembered]
     decided = Q(code__in=remembered, closure__in=[Closure.APPROVED, Closure.REFUSED])
-    return Finding.objects.filter(Q(closed_at=None) | decided, run=run_id).defer("payload")
+    found = Finding.objects.filter(Q(closed_at=None) | decided, run=run_id)
+    return found.defer("payload").order_by(*FINDING_ORDER)

@@ -6,6 +6,7 @@ import re
 from datetime import UTC, datetime
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from effects.models import Attempt, Change, Effect, Premise
@@ -41,10 +42,18 @@ def compare(transactional_db, clock, monkeypatch):
             patch.setattr(requests, "answer", lambda *request: taken.append(answer(*request)) or taken[-1])
             express = live(life, "one")
             patch.setattr(requests, "answer", lambda *request: None)
+            _reverse_unordered_rows("on")
             assert express == live(life, "two")
         return sum(map(bool, taken))
 
-    return compare
+    yield compare
+    _reverse_unordered_rows("off")
+
+
+def _reverse_unordered_rows(switch):
+    """PostgreSQL may give them in any order, so nothing may depend on it."""
+    if connection.vendor == "sqlite":
+        connection.cursor().execute(f"PRAGMA reverse_unordered_selects = {switch}")
 
 
 def _rows(rows):
@@ -86,6 +95,25 @@ def test_a_whole_run_with_effects_side_by_side(compare):
         yield run.post("complete", result=[1])
 
     assert compare(life) == 9
+
+
+def test_several_calls_in_flight_are_lost_in_one_order(compare):
+    def life(run, operator):
+        yield [run.intend(key=key).ok for key in "abc"]
+        yield run.release()
+
+    assert compare(life)
+
+
+def test_several_findings_close_in_one_order(compare):
+    def life(run, operator):
+        yield run.read(1)
+        yield run.release()
+        yield run.claim_answering(value=2)
+        yield operator.decide(run, "hold", note="Wait.").ok
+        yield operator.decide(run, "abandon", note="Too late.")
+
+    assert compare(life)
 
 
 def test_null_is_a_value_where_any_json_may_stand(compare):
