@@ -5,7 +5,7 @@ killed, doubled or concurrent, and each item is still decided once.
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
@@ -108,10 +108,11 @@ def confirm(
     all_held: bool = False,
     resume: bool = False,
     wait: bool = False,
+    with_it: Callable[[], object] = lambda: None,
 ) -> Bulk:
     """Start the job, and finish it if it is small or the caller will `wait`. Call it outside any transaction.
 
-    `held` names the held runs to include. Only the first confirmation counts.
+    `held` names the held runs to include. Only the first confirmation counts. `with_it` commits with it.
     """
     with write_transaction():
         job = Bulk.objects.select_for_update().get(id=job_id, project=by.project_id)
@@ -130,6 +131,7 @@ def confirm(
             audit.record(
                 by, "bulk_confirmed", f"confirmed a bulk action to {verb} {counted(count, job.unit)}"
             )
+            with_it()
     if wait or progress(job).pending <= IN_REQUEST:
         while job.due_at:
             take_turn(job)

@@ -1,9 +1,9 @@
 """Turns a preview that a person has confirmed into a bulk job, with one decision for each effect."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from core.accounts import audit
-from core.db.transactions import write_transaction
 from core.errors import Conflict
 from core.models import Membership
 from core.text import counted, printable
@@ -39,10 +39,9 @@ def apply(
         f"{counts['applied']} happened, {counts['not_applied']} did not, "
         f"{counts['contradicted']} contradicted"
     )
-    with write_transaction():
-        job = bulk_jobs.store(by, BulkAction.RECONCILE, items)
-        audit.record(by, "reconciled", did, subject_id=job.id)
-    return bulk_jobs.confirm(job.id, by, note, resume=resume)
+    job = bulk_jobs.store(by, BulkAction.RECONCILE, items)
+    tell = partial(audit.record, by, "reconciled", did, subject_id=job.id)
+    return bulk_jobs.confirm(job.id, by, note, resume=resume, with_it=tell)
 
 
 def _items(lines: Sequence[Line], source: str) -> list[BulkItem]:

@@ -9,9 +9,10 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
 from django.utils import timezone
 
+from core.accounts import audit
 from core.backups import archive
 from runs.console.run import drafts
-from runs.models import BulkItem, Event, Run, Upload
+from runs.models import Bulk, BulkItem, Event, Run, Upload
 from runs.reconciling import previews
 from runs.reports import metrics
 from tests.runs.console.visitor import Visitor
@@ -82,6 +83,25 @@ def test_an_export_settles_each_doubt_and_the_runs_go_on(agent, operator, clock,
     }
     assert not BulkItem.objects.exclude(result=None)
     assert reconcile(operator, outage.body("accd", **pair)).ok["id"] is None
+
+
+@pytest.mark.parametrize("lost", ["bulk_confirmed", "reconciled"])
+def test_a_job_and_its_audit_lines_begin_together_or_not_at_all(agent, operator, clock, monkeypatch, lost):
+    outage, record = Outage(agent, clock, "a"), audit.record
+
+    def dying(by, action, *did, **about):
+        if action == lost:
+            raise SystemExit
+        return record(by, action, *did, **about)
+
+    monkeypatch.setattr(audit, "record", dying)
+    with pytest.raises(SystemExit):
+        reconcile(operator, outage.body("a"))
+
+    assert not {"bulk_confirmed", "reconciled"} & {
+        line["action"] for line in operator.get("/audit")["results"]
+    }
+    assert not Bulk.objects.exclude(confirmed_at=None)
 
 
 def test_a_long_past_is_left_out_unless_it_bears_on_a_doubt(agent, operator, clock, monkeypatch):
