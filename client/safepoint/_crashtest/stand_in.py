@@ -55,7 +55,7 @@ class StandIn:
                     run = answer.get("run", answer)
 
     def _help(self, run: Json) -> bool:
-        waits = self._get(f"/runs/{run['id']}/waits?limit=1000")["results"]
+        waits = drive(self._agent._api.every_row(BLOCKING, f"/runs/{run['id']}/waits?limit=1000"))
         wait = next((wait for wait in waits if not wait["ended_at"]), None)
         if run["status"] == "suspended":
             if wait and (name := wait["signal"]):

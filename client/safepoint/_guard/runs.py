@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 from safepoint._client import claim_body
 from safepoint._codec.decoding import decode
@@ -160,7 +160,9 @@ class Runs:
         first_beats: dict[str, str] = {}
         while True:
             leaving = set(filter(locks.is_leaving, locks.orphans))
-            found = await self._all(f"/runs?{urlencode([('label', self._label), *_UNFINISHED])}")
+            found = await self._api.every_row(
+                AWAITING, f"/runs?{urlencode([('label', self._label), *_UNFINISHED])}"
+            )
             runs, is_clear = [], True
             for run in (run for run in reversed(found) if _KEY.fullmatch(run["key"])):
                 if run["key"] in locks.orphans:
@@ -234,18 +236,10 @@ class Runs:
 
     async def _writes(self, run: Json) -> list[Write]:
         seal = Seal(self._api.keys, None, run["key"])
-        return [_opened(each, seal) for each in await self._all(f"/runs/{run['id']}/effects?limit=200")]
-
-    async def _all(self, path: str) -> list[Json]:
-        page = (await self._api.send(AWAITING, Request(path))).body
-        if "results" not in page:
-            raise Unavailable(f"Something other than Safepoint answers at {self._api.transport.url}.")
-        rows = list(page["results"])
-        while page["next"]:
-            following = f"{path.partition('?')[0]}?{urlsplit(page['next']).query}"
-            page = (await self._api.send(AWAITING, Request(following))).body
-            rows += page["results"]
-        return rows
+        return [
+            _opened(each, seal)
+            for each in await self._api.every_row(AWAITING, f"/runs/{run['id']}/effects?limit=200")
+        ]
 
 
 def _opened(effect: Json, seal: Seal) -> Write:

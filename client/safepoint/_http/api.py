@@ -8,6 +8,7 @@ import random
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from safepoint._codec.encoding import json_bytes
 from safepoint._drivers import Driver, now
@@ -126,6 +127,20 @@ class Api:
                 log.warning("Waiting for the Safepoint server at %s: %s", self.transport.url, reason)
             await io.sleep(max(0.0, min(max(pause, _backoff_seconds(tries)), deadline - now())))
         raise Unavailable(f"The Safepoint server at {self.transport.url} is unavailable: {reason}")
+
+    async def every_row(self, io: Driver, path: str) -> list[Json]:
+        """Of a list. Large rows end a page early, so even a short list can have several."""
+        route, _, query = path.partition("?")
+        rows: list[Json] = []
+        while True:
+            page = (await self.send(io, Request(f"{route}?{query}"))).body
+            if "results" not in page:
+                raise Unavailable(f"Something other than Safepoint answers at {self.transport.url}.")
+            rows += page["results"]
+            if not page["next"]:
+                return rows
+            # Only the query: the token must not follow a link to another address.
+            query = urlsplit(page["next"]).query
 
     def _too_large(self, request: Request, response: Response) -> TooLargeForProxy:
         return TooLargeForProxy(

@@ -13,7 +13,7 @@ from safepoint._runtime import context
 async def find(api: Api, io: Driver, key_or_id: str) -> Json:
     # The server takes an empty key for no filter, and would offer some other run.
     options.key_text("A run's key or id", key_or_id)
-    runs: list[Json] = (await api.send(io, Request(f"/runs?{_query(key_or_id)}"))).body["results"]
+    runs = await api.every_row(io, f"/runs?{_query(key_or_id)}")
     if len(runs) > 1:
         ids = ", ".join(f"{run['id']} (of {run['agent']})" for run in runs)
         raise ApiError(f"Several runs have the key {key_or_id!r}. Give an id: {ids}.", code="ambiguous")

@@ -7,6 +7,7 @@ import re
 import shlex
 import subprocess
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 
@@ -272,3 +273,14 @@ def test_the_manual_has_every_command_and_its_examples_are_understood():
 
     assert [parser_for(command).parse_args(rest) for command, *rest in examples]
     assert [name for name in SUMMARIES if f"`{name}" not in manual] == []
+
+
+def test_a_key_is_ambiguous_even_if_a_large_result_ends_the_page(terminal, server, ticket):
+    for token in (token_of(server, agent=name) for name in ("namesake-1", "namesake-2")):
+        run = server.api(token, "/runs/claim", {"key": ticket})[1]["run"]
+        server.api(token, f"/runs/{run['id']}/complete", {"epoch": 1, "result": "x" * 2**21 + "y"})
+    assert len(server.api(terminal.token, f"/runs?{urlencode({'key': ticket})}")[1]["results"]) == 1
+
+    terminal("show", ticket, exits=1)
+
+    assert "Several runs have the key" in terminal.err

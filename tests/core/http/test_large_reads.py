@@ -8,8 +8,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from django.urls import get_resolver
+from django.utils import timezone
 
 from core.http.limits import memory, reads
+from runs.models import Event
 from runs.transfer import exports
 from tests.client.langgraph import wire
 from tests.runs.console.visitor import Visitor
@@ -122,3 +124,16 @@ def test_a_large_graph_state_waits_for_memory(agent, part):
     with no_memory_left():
         assert agent.get("/threads/state", thread="chat").code == "server_busy"
     assert agent.get("/threads/state", thread="chat").ok["found"]
+
+
+def test_the_longest_page_of_events_is_read(agent):
+    run = agent.start()
+    Event.objects.bulk_create(
+        Event(run_id=run.id, seq=seq, kind="noted", at=timezone.now(), epoch=1, data={})
+        for seq in range(3, 1002)
+    )
+
+    page = run.get("/events", limit=1000).ok
+
+    assert [event["seq"] for event in page["results"]] == list(range(1, 1001))
+    assert page["next"]
