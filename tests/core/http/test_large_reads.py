@@ -11,6 +11,7 @@ from django.urls import get_resolver
 from django.utils import timezone
 
 from core.http.limits import memory, reads
+from core.payloads import Payload
 from runs.models import Event
 from runs.transfer import exports
 from tests.client.langgraph import wire
@@ -114,6 +115,22 @@ def test_a_run_that_is_too_large_to_export_is_refused_unread(run, operator, monk
 
     assert "too large to export" in refused["detail"]
     assert peak < ROWS * ROW_BYTES
+
+
+def test_weighing_refuses_no_export_that_fits(agent, operator, monkeypatch):
+    run, text = agent.start(), "é中😀\0" * 40
+    for number in range(3):
+        assert run.post("checkpoints", state=[text] * 50 + [number]).ok
+        assert run.post("steps", key=f"{text}{number}", result=text).ok
+    run.read({text: 1}, key=text, watch=[text[:3]])
+    run.send(key=text, request=text, result=text)
+    assert wire.save(agent, run=run, values={"note": big(0)}).ok
+    export = operator.get(f"/runs/{run.id}/export").ok
+    assert export["tables"]["thread_values"]
+
+    monkeypatch.setattr(exports, "FILE_BYTES", len(Payload.of(dict(export)).raw))
+
+    assert operator.get(f"/runs/{run.id}/export").ok == export
 
 
 @pytest.mark.parametrize("part", ["value", "write"])
