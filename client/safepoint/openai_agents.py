@@ -26,7 +26,7 @@ from agents.items import TResponseInputItem
 
 from safepoint._adapters.conversation import Conversation, key_for, run_of
 from safepoint._adapters.deps import Deps
-from safepoint._adapters.mcp_calls import Overrides, treating
+from safepoint._adapters.mcp_overrides import Overrides, treating
 from safepoint._adapters.openai_guard import Guard
 from safepoint._adapters.openai_replies import StoredReply
 from safepoint._adapters.openai_results import add_guardrails

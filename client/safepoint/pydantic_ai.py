@@ -27,7 +27,7 @@ from pydantic_ai.messages import (
 
 from safepoint._adapters.conversation import Conversation, key_for, run_of
 from safepoint._adapters.deps import Deps
-from safepoint._adapters.mcp_calls import Overrides, treating
+from safepoint._adapters.mcp_overrides import Overrides, treating
 from safepoint._adapters.pydantic_guard import Asker, Guard, not_run_here
 from safepoint._adapters.pydantic_results import dumped
 from safepoint._adapters.stream import Stream

@@ -4,72 +4,27 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from fnmatch import fnmatchcase
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
-from safepoint._declare import mcp_options, mcp_tools, options
+from safepoint._adapters.mcp_overrides import Neighbours, settings_for
+from safepoint._declare import mcp_options, mcp_tools
 from safepoint._declare.declarations import EffectDeclaration
 from safepoint._declare.mcp_options import Settings
 from safepoint._declare.mcp_tools import Treatment
 from safepoint._declare.signatures import Arguments, Function
 from safepoint._drivers import AWAITING
 from safepoint._errors import Halt, NotApplied, UsageError, error_text, shorten
-from safepoint._http.api import present
+from safepoint._http.api import Json, present
 from safepoint._runtime import context, effects
 from safepoint._runtime.session import Session
 
-# By a tool's name, or a pattern with `*`: its options, which outrank what its server says.
-Overrides = Mapping[str, Mapping[str, Any]]
-
-# Those of `safepoint guard` that fit a conversation, where a call's key is its place and its reply is stored.
-_OPTIONS = (
-    "read_only",
-    "idempotent",
-    "needs_approval",
-    "summary",
-    "settle_seconds",
-    "unknown_on",
-    "refused_on",
-)
 _SUMMARY_CHARACTERS = 900
 # Around a stored result, to tell it from whatever a person gives in its place.
 _ANSWER = "answer of the tool"
 _REFUSAL_STEP = "refusal of "
 _WANTS_INPUT = "The server asked a question first."
-
-_overrides: ContextVar[tuple[tuple[str, Settings], ...]] = ContextVar("safepoint.mcp_tools", default=())
-
-
-@contextmanager
-def treating(given: Overrides | None) -> Iterator[None]:
-    """They hold for sub-agents too, after any of their own."""
-    given = {} if given is None else given
-    if not isinstance(given, Mapping) or not all(
-        isinstance(name, str) and isinstance(each, Mapping) for name, each in given.items()
-    ):
-        raise UsageError(
-            f'mcp_tools must be a dict such as {{"get_*": {{"read_only": True}}}}, not {given!r}.'
-        )
-    own = [(name, _settings(f"mcp_tools[{name!r}]", each)) for name, each in given.items()]
-    token = _overrides.set((*own, *_overrides.get()))
-    try:
-        yield
-    finally:
-        _overrides.reset(token)
-
-
-def _settings(place: str, given: Mapping[str, Any]) -> Settings:
-    for name in given:
-        if name not in _OPTIONS:
-            hint = options.suggestion(str(name), _OPTIONS) or f" It takes {', '.join(_OPTIONS)}."
-            raise UsageError(f"{place} has {name!r}, which is not an option here.{hint}")
-    settings = mcp_options.settings_of(place, dict(given))
-    if settings.read_only and len(given) > 1:
-        raise UsageError(f"{place} only reads, so its other options would do nothing.")
-    return settings
 
 
 class Numbers:
@@ -124,21 +79,28 @@ class McpCall(ABC):
     def said(self, text: str) -> Any:
         """A result that is only this text."""
 
+    @abstractmethod
     def refused(self, refusal: NotApplied) -> Any:
-        """For a person's refusal, or one that is replayed."""
-        raise refusal
+        """Tell the model of a person's refusal, or of one that is replayed."""
 
     def wants_input(self, error: Exception) -> bool:
         """Whether the call stopped at the server's question, and will be made again with the answer."""
         return False
 
-    async def make(self, annotations: dict[str, Any] | None, arguments: Arguments) -> Any:
-        chosen = (settings for pattern, settings in _overrides.get() if fnmatchcase(self.tool, pattern))
-        self._settings = next(chosen, self._settings)
-        self._how = self._settings.treatment({"annotations": annotations})
+    async def make(self, listed: Json, arguments: Arguments, neighbours: Neighbours) -> Any:
+        """`listed` is the tool as on the wire, of which its annotations and its input schema are read."""
         here = context.here()
         # A call that the user's own effect or check makes is theirs to answer for.
-        if self._how is Treatment.READ or here.effect or here.reading or here.session is not self._session:
+        if here.effect or here.reading or here.session is not self._session:
+            return await self.send(arguments)
+        tool = {"inputSchema": {}} | listed | {"name": self.tool}
+        try:
+            self._settings = await settings_for(tool, neighbours)
+        except UsageError as error:
+            # A framework would tell the model, and go on.
+            self._session.halt(error)
+        self._how = self._settings.treatment(tool)
+        if self._how is Treatment.READ:
             return await self.send(arguments)
         self._digest = _digest(json.dumps([self.server, self.tool, arguments], sort_keys=True, default=repr))
         while True:
@@ -222,13 +184,15 @@ class McpCall(ABC):
             await self._store(_REFUSAL_STEP + self.key, self._digest)
 
     async def _repeats_a_refusal(self) -> bool:
-        steps, repeats = self._session.steps, False
+        steps = self._session.steps
+        repeats = _REFUSAL_STEP + self.key in steps
+        # Code that runs again comes first to its earlier calls, and none of those follows a later refusal.
+        is_replay = repeats or self._session.replay.expects(mcp_tools.effect_name(self.tool))
         for step in [step for step in list(steps) if step.startswith(_REFUSAL_STEP + mcp_tools.ORIGIN)]:
-            if step == _REFUSAL_STEP + self.key:
-                repeats = True
-                continue
-            await self._store(after := f"write after {step}", self.key)
-            repeats |= steps[after] == self.key and steps[step] == self._digest
+            after = f"write after {step}"
+            if not is_replay:
+                await self._store(after, self.key)
+            repeats |= steps.get(after, self.key) == self.key and steps[step] == self._digest
         return repeats and self.is_write
 
     async def _store(self, step: str, value: str) -> None:

@@ -191,7 +191,9 @@ class Guard(RunHooks[Any]):
         # The first tools of an agent that is used as a tool were built before it had the guardrail.
         if isinstance(context.agent, Agent):
             self._enter_tool(context, context.agent)
-        return self._conversation.run._session, self._mcp_calls.place(self._places(), self._name(context))
+        # An agent that a tool runs by itself is asked again on resume, and its calls then have other ids.
+        spot = self._places() or self._name(context)
+        return self._conversation.run._session, self._mcp_calls.place(spot, context.tool_name)
 
     async def _before_model(self, data: CallModelData[Any]) -> CallModelData[Any]:
         if not self._owns(data.agent):

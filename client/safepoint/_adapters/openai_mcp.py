@@ -3,16 +3,17 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
 from typing import Any
 
 from agents import UserError
-from agents.mcp import MCPServer, MCPToolMetaContext
-from mcp.types import CallToolResult
+from agents.mcp import MCPServer, MCPUtil
+from agents.tool_context import ToolContext
+from mcp.types import CallToolResult, Tool
 
 from safepoint._adapters.mcp_calls import McpCall
 from safepoint._declare import mcp_tools
 from safepoint._declare.signatures import Arguments
-from safepoint._drivers import AWAITING
 from safepoint._errors import NotApplied
 from safepoint._runtime.session import Session
 
@@ -20,39 +21,43 @@ from safepoint._runtime.session import Session
 placing: ContextVar[Callable[[Any], tuple[Session, str]] | None] = ContextVar(
     "safepoint.openai_agents.placing", default=None
 )
-_next: ContextVar[MCPToolMetaContext | None] = ContextVar("safepoint.openai_agents.mcp", default=None)
+_next: ContextVar[tuple[MCPServer, Tool, ToolContext[Any]] | None] = ContextVar(
+    "safepoint.openai_agents.mcp", default=None
+)
+_invoke = MCPUtil.invoke_mcp_tool
 
 
-def guard(server: MCPServer) -> None:
-    """In place, as the SDK has no hook around a call. Outside a run it adds nothing."""
-    if not isinstance(server.call_tool, _Guarded):
-        guarded = _Guarded(server)
-        server.tool_meta_resolver = guarded.resolve_meta
-        server.call_tool = guarded  # type: ignore[method-assign]
+@wraps(_invoke)
+async def _invoke_guarded(server: MCPServer, tool: Tool, context: Any, *given: Any, **named: Any) -> Any:
+    is_guarded = placing.get() is not None and isinstance(context, ToolContext)
+    if is_guarded and not isinstance(server.call_tool, _Guarded):
+        # Here the arguments are not parsed yet, and the result will have lost its `isError`.
+        server.call_tool = _Guarded(server)  # type: ignore[method-assign]
+    token = _next.set((server, tool, context) if is_guarded else None)
+    try:
+        return await _invoke(server, tool, context, *given, **named)
+    finally:
+        _next.reset(token)
+
+
+# Every agent's MCP tools are called through it. Nothing else shows us an agent that a tool starts by itself.
+MCPUtil.invoke_mcp_tool = staticmethod(_invoke_guarded)  # type: ignore[method-assign]
 
 
 class _Guarded:
+    """In the place of a server's `call_tool`. Outside a run it adds nothing."""
+
     def __init__(self, server: Any) -> None:
         self._server, self._call_tool = server, server.call_tool
-        self._their_resolver = server.tool_meta_resolver
         self._writes = self._retries = 0
-
-    async def resolve_meta(self, about: MCPToolMetaContext) -> Any:
-        """The SDK's last step before a call, and the only one that is told whose call it is."""
-        meta = await AWAITING.resolve(self._their_resolver(about)) if self._their_resolver else None
-        _next.set(about)
-        return meta
 
     async def __call__(self, tool_name: str, arguments: Arguments | None, *rest: Any, **options: Any) -> Any:
         about, place_of = _next.get(), placing.get()
-        if about is None or place_of is None:
+        if about is None or place_of is None or about[0] is not self._server:
             return await self._call_tool(tool_name, arguments, *rest, **options)
         _next.set(None)
-        context: Any = about.run_context
+        tool, context = about[1].model_dump(by_alias=True), about[2]
         session, place = place_of(context)
-        tools = self._server.cached_tools or await self._server.list_tools(context, context.agent)
-        listed = (each.model_dump(by_alias=True) for each in tools if each.name == tool_name)
-        tool: dict[str, Any] = next(listed, {})
         missing = set(tool.get("inputSchema", {}).get("required") or ()) - (arguments or {}).keys()
 
         async def send(given: Arguments) -> Any:
@@ -65,8 +70,12 @@ class _Guarded:
                     return call.refused(NotApplied(str(error)))
                 raise
 
+        async def neighbours() -> list[str]:
+            servers = [self._server, *(context.agent.mcp_servers if context.agent else ())]
+            return [each.name for server in servers for each in server.cached_tools or ()]
+
         call = _Call(session, place, self._name, tool_name, send)
-        return await call.make(tool.get("annotations"), arguments or {})
+        return await call.make(tool, arguments or {}, neighbours)
 
     @property
     def _name(self) -> str:

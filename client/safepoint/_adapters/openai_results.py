@@ -15,7 +15,6 @@ from agents import (
 )
 from agents.tool_context import ToolContext
 
-from safepoint._adapters import openai_mcp
 from safepoint._codec import annotations
 from safepoint._codec.decoding import decode
 from safepoint._codec.encoding import encode
@@ -45,8 +44,6 @@ _GUARDRAIL: ToolInputGuardrail[Any] = ToolInputGuardrail(_give_stored_result, na
 
 def add_guardrails(agent: Agent[Any]) -> None:
     """A guardrail is the SDK's one way to answer for a tool, short of putting a copy in the agent's place."""
-    for server in agent.mcp_servers:
-        openai_mcp.guard(server)
     owners: list[Any] = [tool for tool in agent.tools if isinstance(tool, FunctionTool)]
     for owner in (*owners, *agent.mcp_servers):
         if _GUARDRAIL not in (theirs := owner.tool_input_guardrails or []):

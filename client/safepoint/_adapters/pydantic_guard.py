@@ -108,7 +108,7 @@ class Guard(AbstractCapability[Any]):
             with (
                 context.watching(state.unanswered),
                 conversation.inside(lambda: [name]),
-                guarding(ctx, conversation.run._session, name),
+                guarding(conversation.run._session, name),
             ):
                 result = await handler(args)
         except Exception as error:

@@ -83,16 +83,20 @@ def check(config: Config, listed: Mapping[str, Json]) -> None:
     """Refuse what names a tool or an argument that the server does not have."""
     for name, settings in config.items():
         place, tool = f"tools.{name}", _listed(f"tools.{name}", name, listed)
-        if settings.treatment(tool) is Treatment.READ and settings != Settings(read_only=settings.read_only):
-            raise UsageError(f"{place} only reads, so its options would do nothing. Add read_only = false.")
-        for option, path in [*settings.stored_paths(), *(("secret", each) for each in settings.secret)]:
-            _require_argument(f"{place}.{option}", path, tool)
+        check_tool(place, settings, tool)
         if look_up := settings.verify:
             reader = _listed(f"{place}.verify.tool", look_up.tool, listed)
             if config.get(look_up.tool, Settings()).treatment(reader) is not Treatment.READ:
                 raise UsageError(f"{place}.verify.tool must only read, and {look_up.tool!r} may write.")
             for argument in look_up.arguments:
                 _require_argument(f"{place}.verify.arguments", argument, reader)
+
+
+def check_tool(place: str, settings: Settings, tool: Json) -> None:
+    if settings.treatment(tool) is Treatment.READ and settings != Settings(read_only=settings.read_only):
+        raise UsageError(f"{place} only reads, so its options would do nothing. Add read_only = false.")
+    for option, path in [*settings.stored_paths(), *(("secret", each) for each in settings.secret)]:
+        _require_argument(f"{place}.{option}", path, tool)
 
 
 def pick(value: Any, path: str) -> Any:

@@ -11,7 +11,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Command, Interrupt
 
-from safepoint._adapters.mcp_calls import Overrides, treating
+from safepoint._adapters.mcp_overrides import Overrides, treating
 from safepoint._declare import options
 from safepoint._declare.options import Key
 from safepoint._drivers import AWAITING, BLOCKING, Driver, drive
@@ -197,10 +197,10 @@ async def _play(
     go_back = session.bookmark()
 
     async def advance(given: Any, checkpoint_id: str | None = None) -> tuple[list[Interrupt[Any]], Askers]:
-        askers = Askers(session, questions.askers, tool_nodes)
+        askers = Askers(session, questions.askers, {name for name, _ in tool_nodes})
         order = SubgraphOrder(turn.notes, io, askers)
         handlers = [_guards.HaltWatcher(session), *askers.handlers, *order.handlers]
-        handlers += [subgraphs, _guards.Refusals(), McpTools(session, places)]
+        handlers += [subgraphs, _guards.Refusals(), McpTools(session, places, tool_nodes)]
         # The graph's own `copy` forgets the class of its state, in which a stream of version 2 gives values.
         watched = copy.copy(graph)
         watched.checkpointer, watched.config = saver, graph.with_config(callbacks=handlers).config
@@ -243,9 +243,9 @@ def _graphs(graph: Graph) -> list[Any]:
     return [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
 
 
-def _tool_nodes(graph: Graph) -> set[str]:
+def _tool_nodes(graph: Graph) -> list[tuple[str, ToolNode]]:
     nodes = (node for each in _graphs(graph) for node in getattr(each, "nodes", {}).items())
-    return {name for name, node in nodes if isinstance(node.bound, ToolNode)}
+    return [(name, node.bound) for name, node in nodes if isinstance(node.bound, ToolNode)]
 
 
 async def _last_state(io: Driver, graph: Graph, ended: dict[str, Any]) -> Any:

@@ -4,14 +4,15 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeGuard
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import StructuredTool, ToolException
 from langgraph.errors import GraphInterrupt
-from langgraph.prebuilt.tool_node import ToolInvocationError
+from langgraph.prebuilt.tool_node import ToolInvocationError, ToolNode
 
 from safepoint._adapters.mcp_calls import McpCall, Numbers
+from safepoint._adapters.mcp_overrides import Neighbours
 from safepoint._errors import NotApplied
 from safepoint._runtime.session import Session
 from safepoint.langgraph._callers import starting_tool
@@ -19,8 +20,8 @@ from safepoint.langgraph._places import Places
 
 _MAKERS = ("langchain.mcp.", "langchain_mcp_adapters.")
 
-# The run, and what names the next call of the tool that has just started.
-_next: ContextVar[tuple[Session, Callable[[], str]] | None] = ContextVar(
+# The run, what names the next call of the tool that has just started, and the graph's other tools.
+_next: ContextVar[tuple[Session, Callable[[], str], Neighbours] | None] = ContextVar(
     "safepoint.langgraph.mcp", default=None
 )
 
@@ -30,8 +31,8 @@ class McpTools(BaseCallbackHandler):
 
     raise_error = run_inline = True
 
-    def __init__(self, session: Session, places: Places) -> None:
-        self._session, self._places = session, places
+    def __init__(self, session: Session, places: Places, tool_nodes: list[tuple[str, ToolNode]]) -> None:
+        self._session, self._places, self._tool_nodes = session, places, tool_nodes
         self._by_task: dict[str, Numbers] = defaultdict(Numbers)
 
     def on_chain_start(self, *args: Any, **run: Any) -> None:
@@ -40,11 +41,22 @@ class McpTools(BaseCallbackHandler):
             self._by_task.pop(_task_of(run), None)
 
     def on_tool_start(self, *args: Any, **run: Any) -> None:
-        tool = starting_tool()
-        if isinstance(tool, StructuredTool) and _maker(tool.coroutine).startswith(_MAKERS):
+        if _is_mcp(tool := starting_tool()):
             _guard(tool)
-            spot = self._places.here(), run.get("tool_call_id"), tool.name
-            _next.set((self._session, functools.partial(self._by_task[_task_of(run)].place, *spot)))
+            # Any other node may ask a model itself, and so has other ids when it runs again.
+            is_stored = (run.get("metadata") or {}).get("langgraph_node") in dict(self._tool_nodes)
+            spot = self._places.here(), run.get("tool_call_id") if is_stored else None, tool.name
+            place = functools.partial(self._by_task[_task_of(run)].place, *spot)
+            _next.set((self._session, place, self._tool_names))
+
+    async def _tool_names(self) -> list[str]:
+        return [
+            each.name for _, node in self._tool_nodes for each in node.tools_by_name.values() if _is_mcp(each)
+        ]
+
+
+def _is_mcp(tool: object) -> TypeGuard[StructuredTool]:
+    return isinstance(tool, StructuredTool) and _maker(tool.coroutine).startswith(_MAKERS)
 
 
 def _maker(coroutine: object) -> str:
@@ -67,6 +79,7 @@ def _guard(tool: StructuredTool) -> None:
         "readOnlyHint": hints.get("read_only_hint", hints.get("readOnlyHint")),
         "idempotentHint": hints.get("idempotent_hint", hints.get("idempotentHint")),
     }
+    listed = {"annotations": annotations, "inputSchema": {"properties": tool.args}}
     server = about.get("server", {}).get("name", "an unnamed server")
     # The older package has LangGraph pass its runtime beside the model's arguments.
     injected = ["runtime"] if _maker(theirs).startswith(_MAKERS[1]) else []
@@ -77,7 +90,7 @@ def _guard(tool: StructuredTool) -> None:
             return await theirs(**arguments)
         passed_on = {name: arguments.pop(name) for name in injected if name in arguments}
         call = _Call(spot[0], spot[1](), server, tool.name, lambda given: theirs(**passed_on, **given))
-        return await call.make(annotations, arguments)
+        return await call.make(listed, arguments, spot[2])
 
     vars(guarded)["is_guarded"] = True
     tool.coroutine = guarded

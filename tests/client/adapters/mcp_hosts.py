@@ -77,7 +77,7 @@ async def langchain_tools(folder):
 
 
 async def converse(framework, run, folder, mind, form="plain", **options):
-    """`folder` may be an address. `form` is "plain", "stream" or "sub-agent"."""
+    """`folder` may be an address. `form` is "plain", "stream", "sub-agent", "bare" or "own config"."""
     kit = kit_of(framework)
     if framework == "langgraph":
         async with langchain_tools(folder) as tools:
@@ -94,8 +94,23 @@ async def _with_agent(kit, run, agent, form, options):
         async for _ in (events := kit.stream_agent(run, agent, "Post it.", **options)):
             pass
         return kit.output(events.result)
-    outer = kit.with_sub_agent(manager, agent) if form == "sub-agent" else agent
-    return kit.output(await kit.run_agent(run, outer, "Post it.", **options))
+    return kit.output(await kit.run_agent(run, _outer(kit, agent, form), "Post it.", **options))
+
+
+def _outer(kit, agent, form):
+    async def delegate(input: str) -> str:
+        return kit.output(
+            await (kit.Runner.run(agent, input) if hasattr(kit, "Runner") else agent.run(input))
+        )
+
+    if form == "own config":
+        from agents import RunConfig
+
+        tool = agent.as_tool("delegate", "Hand work over.", run_config=RunConfig())
+        return kit.agent(manager, name="manager").clone(tools=[tool])
+    if form == "bare":
+        return kit.agent(manager, delegate)
+    return kit.with_sub_agent(manager, agent) if form == "sub-agent" else agent
 
 
 async def _with_graph(kit, run, mind, tools, form, options):
@@ -106,9 +121,25 @@ async def _with_graph(kit, run, mind, tools, form, options):
         """Hand work over."""
         return (await inner.ainvoke({"messages": [input]}))["messages"][-1].text
 
+    if form == "bare":
+        return await _with_loop(graphs, run, kit.model(mind), tools, options)
     mind, tools = (manager, [delegate]) if form == "sub-agent" else (mind, tools)
     graph = graphs.create_agent(kit.model(mind), tools, checkpointer=graphs.SafepointSaver())
     if form == "stream":
         states = [each async for each in graphs.astream(run, graph, given, stream_mode="values", **options)]
         return states[-1]["messages"][-1].text
     return (await graphs.ainvoke(run, graph, given, **options))["messages"][-1].text
+
+
+async def _with_loop(graphs, run, model, tools, options):
+    """One node that both asks the model and calls its tools."""
+    by_name = {tool.name: tool for tool in tools}
+
+    async def node(state):
+        messages = [graphs.HumanMessage("Post it.")]
+        while (reply := await model.ainvoke(messages)).tool_calls:
+            messages += [reply, *[await by_name[call["name"]].ainvoke(call) for call in reply.tool_calls]]
+        return {"log": [reply.text]}
+
+    graph = graphs.graph(graphs.SafepointSaver(), node)
+    return (await graphs.ainvoke(run, graph, {"log": []}, **options))["log"][0]

@@ -1,8 +1,8 @@
 """The tools of a real MCP server, attached in each framework's own way. Calls are counted at the server."""
 
 import asyncio
-import importlib
 import signal
+import uuid
 
 import pytest
 
@@ -12,6 +12,8 @@ from safepoint.testing import offline
 from tests.client.adapters import mcp_hosts as hosts
 from tests.client.adapters.minds import talk
 from tests.client.adapters.world import Call, blocks
+from tests.client.desk import Desk
+from tests.client.fixtures import token_of
 
 pytestmark = pytest.mark.slow
 thorough = pytest.mark.thorough
@@ -24,30 +26,33 @@ def framework(request):
     return request.param
 
 
+class Death(BaseException):
+    """No framework takes it for a tool's error."""
+
+
 def calling(*replies):
-    """Each reply is the names of its tools. The model then repeats all that it heard."""
+    """Each reply is its tools' names, as in "send" or "send:B2". The model then repeats all that it heard."""
+
+    def call(word):
+        name, _, to = word.partition(":")
+        # A model that is asked again gives new ids.
+        return Call(name, {"to": to or "A1"}, uuid.uuid4().hex)
 
     def mind(heard):
         made = 0
         for reply in replies:
             if len(heard.results) == made:
-                return [
-                    Call(name, {"to": "A1"}, f"call-{made + at}") for at, name in enumerate(reply.split())
-                ]
+                return [call(word) for word in reply.split()]
             made += len(reply.split())
         return " | ".join(map(str, heard.results))
 
     return mind
 
 
-def post(framework, ticket, shop, replies, form="plain", lease_seconds=30, url=None, **options):
-    # Before the claim, since on a busy machine these imports outlast a short lease.
-    hosts.kit_of(framework)
-    importlib.import_module("fastmcp.client")
-
+def post(framework, ticket, shop, replies, form="plain", url=None, **options):
     async def stay():
         with safepoint.Client() as client:
-            async with client.run(ticket, lease_seconds=lease_seconds) as run:
+            async with client.run(ticket, lease_seconds=120) as run:
                 return await hosts.converse(
                     framework, run, url or shop.folder, calling(*replies), form, **options
                 )
@@ -61,12 +66,15 @@ def posting(client, framework, ticket, shop):
 
 
 @pytest.fixture
-def killed(framework, ticket, shop, spawn):
+def killed(framework, server, ticket, shop, spawn):
     def killed(*replies, form="plain"):
         shop.arrange("kill the agent")
-        process = spawn(post, framework, ticket, shop, replies, form, 4)
+        process = spawn(post, framework, ticket, shop, replies, form)
         process.join(120)
         assert process.exitcode == -signal.SIGKILL
+        # In place of a short lease, which on a busy machine can lapse before the kill.
+        agent = Desk(server, token_of(server, agent="support"), ticket)
+        agent.call(f"/runs/{agent.run['id']}/release", {"epoch": agent.run["epoch"]})
 
     return killed
 
@@ -84,6 +92,73 @@ def test_killed_just_after_a_write_it_asks_a_person_and_never_writes_again(kille
 
     assert "This call took effect" in posting("send", "label", form=form)
     assert (shop.read("calls"), desk.status) == (["send", "label"], "completed")
+
+
+@pytest.mark.parametrize(
+    ("framework", "form"),
+    [
+        ("pydantic-ai", "bare"),
+        ("openai-agents", "bare"),
+        pytest.param("openai-agents", "own config", marks=thorough),
+        ("langgraph", "bare"),
+    ],
+    indirect=["framework"],
+)
+def test_a_sub_agent_that_starts_again_repeats_none_of_its_writes(posting, shop, desk, form):
+    shop.arrange("lose the answer")
+    with pytest.raises(safepoint.Held):
+        posting("send", "send", form=form)
+    desk.resolve_and_resume("send", "applied", force=True)
+
+    first, second = posting("send", "send", form=form).split(" | ")
+
+    assert ("This call took effect" in first, "send done" in second) == (True, True)
+    assert (shop.read("calls"), desk.status) == (["send", "send"], "completed")
+
+
+@thorough
+def test_a_killed_sub_agent_that_then_words_its_write_otherwise_holds_the_run(killed, posting, shop, desk):
+    killed("send", form="bare")
+    desk.resolve_and_resume("send", "applied", force=True)
+
+    with pytest.raises(safepoint.Held):
+        posting("send:B2", form="bare")
+
+    assert (shop.read("calls"), desk.codes) == (["send"], ["effect_mismatch"])
+
+
+@thorough
+def test_a_sub_agent_hears_of_a_persons_refusal_and_goes_on(posting, shop, desk):
+    options = {"form": "bare", "mcp_tools": {"send": {"needs_approval": True}}}
+    with pytest.raises(safepoint.Held):
+        posting("label", "send", "stamp", **options)
+    desk.decide("refuse", note="Not today.")
+
+    assert "Not today." in posting("label", "send", "stamp", **options)
+    assert (shop.read("calls"), desk.status) == (["label", "stamp"], "completed")
+
+
+@thorough
+def test_a_replayed_write_does_not_pass_for_the_one_after_an_error(framework, client, ticket, shop, desk):
+    script, crashes = calling("label", "send", "send"), [Death]
+
+    def mind(heard):
+        if crashes and len(heard.results) == 1:
+            shop.arrange("refuse")
+        if crashes and len(heard.results) == 2:
+            raise crashes.pop()
+        return script(heard)
+
+    async def stay():
+        async with client.run(ticket) as run:
+            await hosts.converse(framework, run, shop.folder, mind, "bare")
+
+    with pytest.raises((Death, BaseExceptionGroup)):
+        asyncio.run(stay())
+    with pytest.raises(safepoint.Held):
+        asyncio.run(stay())
+
+    assert (shop.read("calls"), desk.codes) == (["label", "send"], ["approval_needed"])
 
 
 @thorough
@@ -166,9 +241,6 @@ def test_a_result_that_only_the_effect_has_is_given_again_whole(
 ):
     from safepoint._adapters.mcp_calls import McpCall
 
-    class Death(BaseException):
-        pass
-
     make, results = McpCall.make, []
 
     async def dying(*given):
@@ -194,11 +266,31 @@ def test_a_result_that_only_the_effect_has_is_given_again_whole(
         ({"send": {"key": ["to"]}}, "'key', which is not an option here. It takes read_only"),
         ({"send": {"idempotent": "no"}}, "idempotent must be true or false"),
         ({"send": {"read_only": True, "needs_approval": True}}, "would do nothing"),
+        ({"*": {}, "send": {"needs_approval": True}}, r"would do nothing, since '\*' comes before it"),
     ],
 )
 def test_an_option_that_cannot_work_is_refused_by_name(kit, client, ticket, given, words):
     with pytest.raises(safepoint.UsageError, match=f"mcp_tools.*{words}"):
         talk(kit, client, ticket, kit.agent(calling()), mcp_tools=given)
+
+
+@thorough
+def test_a_mistyped_name_stops_the_write_that_it_was_meant_for(posting, shop):
+    with pytest.raises(safepoint.UsageError, match=r"'sned'.*Did you mean 'send'"):
+        posting("look", "send", mcp_tools={"sned": {"needs_approval": True}})
+
+    assert shop.read("calls") == ["look"]
+
+
+@thorough
+def test_only_a_name_that_the_agent_has_no_tool_for_is_logged(posting, caplog):
+    posting(
+        "send",
+        "label",
+        mcp_tools={"stamp": {"summary": "Stamp {to}"}, "label": {"summary": "To {to}"}, "fax": {}},
+    )
+
+    assert [each[:16] for each in caplog.messages if "mcp_tools" in each] == ["mcp_tools['fax']"]
 
 
 @pytest.mark.parametrize("kit", ["pydantic-ai"], indirect=True)
@@ -288,7 +380,9 @@ def test_a_node_that_calls_a_tool_itself_and_is_tried_again_repeats_nothing(fram
         async with hosts.langchain_tools(shop.folder) as (send, *_), client.run(ticket) as run:
 
             async def node(state):
-                answers = [await send.ainvoke({"to": "A1"}) for _ in range(2)]
+                # As from a model that the node asks each time.
+                call = {"type": "tool_call", "name": "send", "args": {"to": "A1"}, "id": uuid.uuid4().hex}
+                answers = [await send.ainvoke({"to": "A1"}), (await send.ainvoke(call)).content]
                 if failures:
                     raise failures.pop()
                 return {"log": [answer[0]["text"] for answer in answers]}
@@ -389,6 +483,21 @@ def test_a_filtered_and_prefixed_server_is_guarded_after_a_handoff(kit, client, 
     asyncio.run(stay())
 
     assert (shop.read("calls"), desk.effect("send")["summary"]) == (["send"], "Send on mail")
+
+
+@thorough
+@pytest.mark.parametrize("kit", ["openai-agents"], indirect=True)
+def test_tools_that_the_user_made_of_a_server_are_guarded(kit, client, ticket, shop, desk):
+    from agents.mcp import MCPUtil
+
+    async def stay():
+        async with hosts.mcp_server(shop.folder) as server, client.run(ticket) as run:
+            tools = [MCPUtil.to_function_tool(each, server, False) for each in await server.list_tools()]
+            await kit.run_agent(run, kit.agent(calling("look", "send")).clone(tools=tools), "Post it.")
+
+    asyncio.run(stay())
+
+    assert (shop.read("calls"), desk.states) == (["look", "send"], {"send": "applied"})
 
 
 @thorough
