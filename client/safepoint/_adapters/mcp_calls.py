@@ -93,7 +93,7 @@ class McpCall(ABC):
         # A call that the user's own effect or check makes is theirs to answer for.
         if here.effect or here.reading or here.session is not self._session:
             return await self.send(arguments)
-        tool = {"inputSchema": {}} | listed | {"name": self.tool}
+        tool: Json = {"inputSchema": {}} | listed | {"name": self.tool}
         try:
             self._settings = await settings_for(tool, neighbours)
         except UsageError as error:
