@@ -140,7 +140,9 @@ def test_a_sub_agent_hears_of_a_persons_refusal_and_goes_on(posting, shop, desk)
 
 @thorough
 def test_a_replayed_write_does_not_pass_for_the_one_after_an_error(framework, client, ticket, shop, desk):
-    script, crashes = calling("label", "send", "send"), [Death]
+    # LangChain's models mishandle any other than an Exception.
+    crash = ZeroDivisionError if framework == "langgraph" else Death
+    script, crashes = calling("label", "send", "send"), [crash]
 
     def mind(heard):
         if crashes and len(heard.results) == 1:
@@ -153,7 +155,7 @@ def test_a_replayed_write_does_not_pass_for_the_one_after_an_error(framework, cl
         async with client.run(ticket) as run:
             await hosts.converse(framework, run, shop.folder, mind, "bare")
 
-    with pytest.raises((Death, BaseExceptionGroup)):
+    with pytest.raises((crash, BaseExceptionGroup)):
         asyncio.run(stay())
     with pytest.raises(safepoint.Held):
         asyncio.run(stay())
