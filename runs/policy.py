@@ -20,6 +20,8 @@ class Policy:
     max_retries: int = 15
     auto_resume: bool = True
     check_replay: bool = True
+    # Its work has no end of its own, so nobody need come back for it while it leaves nothing open.
+    open_ended: bool = False
     on_version_change: str = "continue"
     keep_checkpoints_seconds: float = 30 * DAY_SECONDS
 

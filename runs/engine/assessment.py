@@ -54,7 +54,9 @@ def _assess(txn: RunTransaction, ask: Ask) -> Assessment:
         if not live or ask is Ask.SEND:
             _notice_changes(txn, loaded)
         verdict = judge(loaded.facts(txn.lease_ends_at()), txn.now, ask)
-        if verdict.expired:
+        if verdict.expired and verdict.is_dormant:
+            lifecycle.complete(txn, None)
+        elif verdict.expired:
             lifecycle.expire(txn)
         elif verdict.replans:
             replanned = True

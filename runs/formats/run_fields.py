@@ -38,4 +38,5 @@ class PolicyInput(Strict):
     max_retries = Count(1, required=False)
     auto_resume = Flag(required=False)
     check_replay = Flag(required=False)
+    open_ended = Flag(required=False)
     on_version_change = Choice(["continue", "hold"], required=False)

@@ -127,6 +127,8 @@ class Verdict:
     # Past its limit, or nearly.
     expired: bool = False
     expiring: bool = False
+    # It is open-ended and leaves nothing open, so no worker is awaited and its limit completes it.
+    is_dormant: bool = False
     findings: list[FindingDraft] = field(default_factory=list)
     wants: list[Want] = field(default_factory=list)
     moves: dict[UUID, Move] = field(default_factory=dict)

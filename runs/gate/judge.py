@@ -30,7 +30,10 @@ def judge(run: RunFacts, now: datetime, ask: Ask = Ask.NOTHING) -> Verdict:
     verdict.status = _status(run, ask, verdict)
     # What blocks nothing should not void a decision that is being made.
     verdict.evidence += [verdict.status, run.epoch, sorted(draft.identity for draft in _blocking(verdict))]
-    _judge_absence(run, now, verdict)
+    if _is_dormant(run, verdict):
+        verdict.is_dormant, verdict.expiring = True, False
+    else:
+        _judge_absence(run, now, verdict)
     verdict.turning_points = [moment for moment in verdict.turning_points if moment > now]
     return verdict
 
@@ -68,6 +71,12 @@ def _status(run: RunFacts, ask: Ask, verdict: Verdict) -> Status:
     # A ready run's premises are checked again at the claim, so their ageing does not take its clearance away.
     unchecked = any(want.kind == CheckKind.PREMISE for want in verdict.blocking_wants)
     return Status.INTERRUPTED if unchecked and run.status != Status.READY else Status.READY
+
+
+def _is_dormant(run: RunFacts, verdict: Verdict) -> bool:
+    if not (run.policy.open_ended and run.epoch and verdict.status == Status.READY):
+        return False
+    return not verdict.unsettled and not any(effect.owed for effect in run.effects)
 
 
 def _judge_absence(run: RunFacts, now: datetime, verdict: Verdict) -> None:

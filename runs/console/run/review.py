@@ -65,6 +65,7 @@ class Review:
     # The one that asks whether an effect is the same call as an imported one.
     resemblance: Finding | None
     is_unjudged: bool
+    is_dormant: bool
     # A LangGraph thread that it needs was erased.
     lost_thread: bool
     # What a replay that tried to finish did not ask for again.
@@ -196,6 +197,7 @@ def review(run: Run, veil: Veil, query: QueryDict | None = None) -> Review:
         holds=standing,
         resemblance=resemblance,
         is_unjudged=is_unjudged,
+        is_dormant=verdict.is_dormant,
         left_out=list(left_out[windows["left_out"].span]),
         windows=windows,
         answered=list(answered[windows["answered"].span]),

@@ -31,6 +31,13 @@ def test_once_it_is_settled_the_run_waits_for_its_host_and_no_worker(console, ag
     assert console.open(run).text("h1") == "The run waits for its MCP host."
 
 
+def test_a_run_that_leaves_nothing_open_is_not_said_to_be_abandoned(console, agent):
+    run = agent.start("guard-1", title="MCP server files", open_ended=True)
+    run.release()
+
+    assert "With no progress, the run is completed in" in console.open(run).text(".wait")
+
+
 def test_a_resend_is_not_said_to_have_an_idempotency_key(console, agent, clock):
     run = scenes.lost_tool_call(agent, clock, how=Treatment.IDEMPOTENT)
 
