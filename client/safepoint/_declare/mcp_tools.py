@@ -31,6 +31,17 @@ _LOST_ANSWER = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+# What the official SDKs say of a call that never reached its tool, and of one whose tool has already run.
+_NEVER_RAN = re.compile(
+    r"""
+    (MCP\ error\ -32602:\ )?(Input\ validation\ error:|Tool\ \S+\ (not\ found|disabled)$) | Unknown\ tool:\ \S+$
+    | Error\ executing\ tool\ (?P<tool>\S+):\ \d+\ validation\ errors?\ for\ (?P=tool)Arguments$
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_UNFIT_RESULT = re.compile(
+    r"(MCP error -32602: )?(Output validation error:|Invalid structured content|Tool \S+ has an output schema)"
+)
 
 
 class Treatment(StrEnum):
@@ -72,11 +83,24 @@ def leaves_doubt(
     for phrases, is_doubt in ((unknown_on, True), (refused_on, False)):
         if mentions(error, phrases):
             return is_doubt
+    if never_ran(error):
+        return False
+    if has_run(error):
+        return True
     # Errors quote their input, and "no such file: timeout.py" speaks of no timeout.
     for quoted in sorted(_texts(arguments), key=len, reverse=True):
         if _LOST_ANSWER.search(quoted) and not _LOST_ANSWER.fullmatch(quoted):
             error = error.replace(quoted, " ")
     return _LOST_ANSWER.search(error) is not None
+
+
+def never_ran(error: str) -> bool:
+    return _NEVER_RAN.match(error) is not None
+
+
+def has_run(error: str) -> bool:
+    """The tool did its work, and only its result was turned down."""
+    return _UNFIT_RESULT.match(error) is not None
 
 
 def mentions(error: str, phrases: Sequence[str]) -> bool:

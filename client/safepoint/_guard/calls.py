@@ -118,7 +118,7 @@ def judge(answer: Answer, arguments: Json, settings: mcp_options.Settings) -> tu
     """Also return the error's words."""
     if isinstance(answer.message, JSONRPCError):
         error = answer.message.error.message
-        if answer.fate is not Fate.FAILED:
+        if answer.fate is not Fate.FAILED and not mcp_tools.has_run(error):
             return Verdict.UNKNOWN if answer.fate is Fate.LOST else Verdict.NOT_RUN, error
     elif answer.message.result.get("resultType") == "input_required":
         return Verdict.NEEDS_INPUT, "The tool asked for input first."
@@ -130,7 +130,8 @@ def judge(answer: Answer, arguments: Json, settings: mcp_options.Settings) -> tu
         error, arguments, unknown_on=settings.unknown_on, refused_on=settings.refused_on
     ):
         return Verdict.UNKNOWN, error
-    return Verdict.NOT_RUN if mcp_tools.mentions(error, settings.refused_on) else Verdict.FAILED, error
+    is_certain = mcp_tools.never_ran(error) or mcp_tools.mentions(error, settings.refused_on)
+    return Verdict.NOT_RUN if is_certain else Verdict.FAILED, error
 
 
 def report(verdict: Verdict, error: str, result: Json | None, secrets: Secrets) -> Json:

@@ -39,6 +39,7 @@ def test_a_tool_writes_unless_a_hint_or_its_user_says_otherwise(hints, given, ex
         "GitHub API error: 503",
         "POST /issues: 502 Bad Gateway",
         "504",
+        "MCP error -32602: Output validation error: Invalid structured content for tool send",
     ],
 )
 def test_an_error_that_speaks_of_a_lost_answer_leaves_doubt(error):
@@ -60,6 +61,21 @@ def test_an_error_that_speaks_of_a_lost_answer_leaves_doubt(error):
 )
 def test_an_ordinary_error_is_a_refusal(error, arguments):
     assert not mcp_tools.leaves_doubt(error, arguments)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_certain"),
+    [
+        ("MCP error -32602: Input validation error: Invalid arguments for tool x: required at timeout", True),
+        ("MCP error -32602: Tool sned not found", True),
+        ("Unknown tool: sned", True),
+        ("Error executing tool send: 1 validation error for sendArguments\ntimeout\n  Field required", True),
+        ("Error executing tool send: 1 validation error for Receipt\nid\n  Field required", False),
+        ("Step 2 failed: Input validation error: no id", False),
+    ],
+)
+def test_only_an_sdks_own_words_prove_that_a_tool_never_ran(error, is_certain):
+    assert (mcp_tools.never_ran(error), mcp_tools.leaves_doubt(error, {})) == (is_certain, False)
 
 
 def test_the_users_phrases_outrank_ours_and_doubt_outranks_refusal():
