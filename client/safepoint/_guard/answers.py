@@ -30,7 +30,8 @@ def with_note(answer: JSONRPCResponse, text: str) -> JSONRPCResponse:
 def stored(call: Call, write: Write) -> JSONRPCResponse:
     """The answer that the host missed, or the nearest thing to it."""
     if write.is_own_result and write.result is not None:
-        return _response(call, write.result)
+        answer = _response(call, write.result)
+        return with_note(answer, _from_before(write)) if write.may_be_heard else answer
     given = "Its answer was lost." if write.result is None else f"Its result: {as_text(write.result)}"
     text = f"This call has already happened, so it was not sent again. {given}"
     if not isinstance(schema := call.listed.get("outputSchema"), dict):
@@ -79,21 +80,27 @@ def still_running(name: str) -> str:
     )
 
 
-def refusal(reason: SafepointError, doubts: Sequence[Write], url: str) -> str:
-    """Why a write was not sent."""
+def refusal(call: Call, reason: SafepointError, writes: Sequence[Write], url: str) -> str:
+    """Why a write was not sent. `writes` are the run's."""
     if isinstance(reason, Suspended):
         why = f"{pause['by']} has paused it: {_quoted(pause['note'])}" if (pause := reason.pause) else reason
         return f"Not sent: {why}\nReading still works. Try again once the pause is lifted. See {url}"
     if isinstance(reason, Unavailable | ApiError):
         return f"Not sent, because it cannot be recorded. {reason}\nReading still works. Tell your user."
-    if doubts and isinstance(reason, Held | Busy):
+    if doubts := [write for write in writes if write.is_in_doubt]:
         calls = " and ".join(map(_described, doubts))
         advice = _ask(url) if isinstance(reason, Held) else f"Try again in a minute, or give your user {url}"
         return f"Not sent: it is not known whether the earlier {calls} took effect. {advice}"
     if not isinstance(reason, Held):
         return f"Not sent: {reason}"
     found = " ".join(_quoted(finding["message"]) for finding in reason.findings)
-    if any(finding["code"] in _FOR_APPROVAL for finding in reason.findings):
+    waiting = {finding["effect_id"] for finding in reason.findings if finding["code"] in _FOR_APPROVAL}
+    if others := [write for write in writes if write.id in waiting and not write.is_like(call)]:
+        return (
+            f"Not sent: it waits behind the earlier {' and '.join(map(_described, others))}, which a person "
+            f"must approve or refuse. Give your user {url} and, once that is decided, make this call again."
+        )
+    if waiting:
         return (
             f"Not sent. {found} Give your user {url} and, once it is approved, make exactly that call again."
         )
@@ -109,8 +116,18 @@ def _happened(write: Write) -> str:
         return f"The earlier {_described(write)} may have happened: its run was abandoned with that in doubt."
     is_own = write.is_own_result and write.result is not None
     answer = f" It answered: {_quoted(mcp_tools.text_of(write.result))}" if is_own else ""
-    at = datetime.fromtimestamp(write.at, UTC)
-    return f"The call {_described(write)} has already happened (recorded {at:%Y-%m-%d %H:%M} UTC).{answer}"
+    return f"The call {_described(write)} has already happened ({_when(write)}).{answer}"
+
+
+def _from_before(write: Write) -> str:
+    return (
+        f"This call was not sent again. That is the answer to the same call from before a restart "
+        f"({_when(write)}). Only if you mean to do it a second time, make it again and it will be sent."
+    )
+
+
+def _when(write: Write) -> str:
+    return f"recorded {datetime.fromtimestamp(write.at, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _described(write: Write) -> str:

@@ -32,10 +32,16 @@ class Write:
     told_in: str | None = None
     # No write has been sent since.
     is_latest: bool = True
+    # It was answered before an unclean end, so an equal call may be meant as a second action.
+    may_be_heard: bool = False
 
     @property
     def batch(self) -> str:
         return found[1] if (found := OWN_KEY.fullmatch(" ".join(self.key))) else self.id
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return self.state in ("started", "unknown")
 
     def is_like(self, call: Call) -> bool:
         if self.name != call.name or self.hidden not in (None, call.hidden):
@@ -63,11 +69,13 @@ class Recent:
         """From all of a run's effects. It is inherited if another guard has left it unfinished."""
         if is_inherited and writes:
             last = max(writes, key=lambda write: write.at)
-            self.doubts |= {write.id for write in writes if write.batch == last.batch}
+            for write in (write for write in writes if write.batch == last.batch):
+                self.doubts.add(write.id)
+                write.may_be_heard = write.is_own_result and write.result is not None
             if last.state == "not_applied" and last.was_sent and not last.is_owed:
                 self.failed = None if last.error.startswith(NOT_RUN) else last
         for write in writes:
-            if write.state in ("started", "unknown"):
+            if write.is_in_doubt:
                 self.doubts.add(write.id)
             elif write.id in self.doubts:
                 self.doubts.remove(write.id)
@@ -81,8 +89,11 @@ class Recent:
         self.doubts, self.unsent = set(), []
 
     def same_as(self, call: Call) -> Write | None:
-        """The unheard write whose result answers this call. A secret is not stored, so it may differ."""
-        found = (write for write in self.unheard.values() if write.state == "applied" and write.is_like(call))
+        """The unheard write whose result answers this call.
+
+        A later write may have undone it. A secret is not stored, so it may differ.
+        """
+        found = (w for w in self.unheard.values() if w.state == "applied" and w.is_latest and w.is_like(call))
         return None if call.settings.secret else next(found, None)
 
     def to_tell(self, call: Call) -> list[Write]:

@@ -29,7 +29,8 @@ WAIT_SECONDS = 40.0
 POLL_SECONDS = 0.25
 _CHECK_WAIT_SECONDS = 3.0
 # A model never replays, and a host that is refused or put to sleep again and again is in no crash loop.
-_POLICY = {"check_replay": False, "max_resumes": 1000}
+# Many hosts are never closed, only killed.
+_POLICY = {"check_replay": False, "max_resumes": 1000, "open_ended": True}
 _UNFINISHED = [("status", each) for each in ("running", "interrupted", "ready", "held", "suspended")]
 _KEY = re.compile(r"guard-[\w-]+", re.ASCII)
 
@@ -104,8 +105,8 @@ class Runs:
                 self._unanswered = request
             raise
 
-    async def doubts(self) -> list[Write]:
-        return [write for write in await self._writes(self.run) if write.state in ("started", "unknown")]
+    async def writes(self) -> list[Write]:
+        return await self._writes(self.run)
 
     async def let_go(self, why: str) -> None:
         if (session := self._session) is None:
@@ -143,7 +144,7 @@ class Runs:
 
     async def _withdraw(self, intent: Request) -> None:
         """If it was granted, posting it again gives the attempt, and so spares a person a doubt."""
-        if await self.doubts():
+        if any(write.is_in_doubt for write in await self.writes()):
             grant = (await self._api.send(AWAITING, intent)).body
             if grant.get("action") == "send":
                 report = {"outcome": "not_applied", "error": f"{NOT_RUN}Safepoint did not answer in time."}
@@ -175,14 +176,15 @@ class Runs:
                 if not _only_owes(run["findings"]):
                     runs.append(run)
             if is_clear:
-                await self._learn_from_abandoned(locks.orphans - {run["key"] for run in found})
+                await self._learn_from_ended(locks.orphans - {run["key"] for run in found})
                 return runs
             if now() > deadline:
                 raise Busy("An earlier guard of this server may still be at work. Try again in a minute.")
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _learn_from_abandoned(self, keys: set[str]) -> None:
-        query = urlencode({"label": self._label, "status": "abandoned"})
+    async def _learn_from_ended(self, keys: set[str]) -> None:
+        """Of runs that ended with no guard at hand."""
+        query = urlencode({"label": self._label, "status": ["abandoned", "completed"]}, doseq=True)
         for run in (
             (await self._api.send(AWAITING, Request(f"/runs?{query}"))).body["results"] if keys else ()
         ):

@@ -258,15 +258,15 @@ class Writes:
         await self._runs.let_go(_IN_DOUBT)
 
     async def _refusal(self, call: Call, reason: SafepointError) -> str:
-        doubts: list[Write] = []
+        writes: list[Write] = []
         if self._runs.run and isinstance(reason, Held | Busy):
             with suppress(SafepointError):
-                doubts = await self._runs.doubts()
+                writes = await self._runs.writes()
         url = self._runs.run.get("url", "")
         log.warning("A call of %s was stopped. %s", call.name, reason)
         if call.was_sent and self._recent.doubts:
             return answers.in_doubt(call, "Its answer was lost.", url, needs_person=isinstance(reason, Held))
-        return answers.refusal(reason, doubts, url)
+        return answers.refusal(call, reason, writes, url)
 
 
 def _write(call: Call, sending: Sending, *, result: object, error: str = "") -> Write:

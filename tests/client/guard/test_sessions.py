@@ -11,6 +11,7 @@ import pytest
 
 from benchmarks.servers import free_port
 from safepoint._cli.main import main
+from tests.client.fixtures import token_of
 from tests.client.guard.conftest import HERE, is_alive
 from tests.support.server import SAFEPOINT, eventually
 
@@ -153,9 +154,47 @@ def test_the_last_write_of_a_dead_guard_is_remembered(scene, then):
         scene.desk.decide("abandon")
 
     with scene.guard() as host:
-        assert host.call("send", to="Ann") == f"letter {len(pids)}"
+        assert host.call("send", to="Ann").startswith(f"letter {len(pids)}\n")
 
     assert scene.letters.count("Ann") == 1
+
+
+@slow
+@pytest.mark.parametrize("then", ["the same call", pytest.param("another write first", marks=thorough)])
+def test_a_second_action_after_an_unclean_end_is_not_lost_silently(scene, then):
+    with scene.guard() as host:
+        host.call("send", to="Ann")
+        scene.kill("guard")
+
+    with scene.guard() as host:
+        if then == "the same call":
+            assert "was not sent again" in host.call("send", to="Ann")
+        else:
+            # It may have undone the first, whose answer would then be false.
+            host.call("label", text="x")
+            assert "already happened" in host.error("send", to="Ann")
+        assert scene.letters.count("Ann") == 1
+        host.call("send", to="Ann")
+
+    assert (scene.letters.count("Ann"), scene.desk.status) == (2, "completed")
+
+
+@slow
+@thorough
+def test_the_run_of_a_killed_host_ends_by_itself_and_its_last_write_is_remembered(scene, server):
+    scene.env["SAFEPOINT_TOKEN"] = token_of(server, agent="quitter")
+    policy = {"lease_seconds": 2, "check_wait_seconds": 1, "max_idle_seconds": 8}
+    admin = token_of(server, operator="admin", role="administrator")
+    assert server.api(admin, "/profiles", {"agent": "quitter", "policy": policy})[0] == 200
+    with scene.guard() as host:
+        host.call("send", to="Ann")
+        scene.kill("guard")
+    scene.desk.wait_for("completed")
+
+    with scene.guard() as host:
+        assert "already happened" in host.error("send", to="Ann", text="hello")
+
+    assert scene.letters == ["Ann"]
 
 
 @slow

@@ -11,6 +11,7 @@ from safepoint._privacy.seal_keys import new_key
 from tests.client.fixtures import token_of
 from tests.client.guard.conftest import text_of
 from tests.client.loopback import Relay
+from tests.support.mcp_servers import FOLDER
 from tests.support.server import eventually
 
 pytestmark = pytest.mark.slow
@@ -29,6 +30,8 @@ def test_an_error_is_a_refusal_until_it_speaks_of_a_timeout_or_the_same_call_fol
         assert host.error("send", to="Ann").endswith("No such street")
         host.call("send", to="Bob")
         host.call("send", to="Ann")
+        for _ in range(2):
+            assert "validation error" in host.error("send", to=["Ann"])
         assert scene.desk.codes == []
 
         scene.fault("fail Something odd")
@@ -136,6 +139,8 @@ def test_the_files_options_apply_and_neither_side_learns_the_others_secrets(scen
         scene.desk.decide("refuse", note="Not today.")
         assert "Not today." in host.error("label", text="x")
         assert "waiting for approval" in host.error("label", text="y")
+        assert 'waits behind the earlier label {"text": "y"}' in host.error("label", text="z")
+        assert "make exactly that call again" in host.error("label", text="y")
         scene.desk.decide("approve")
         host.call("label", text="y")
 
@@ -276,3 +281,29 @@ def test_a_retry_of_a_write_that_hangs_is_refused_and_not_queued_for_ever(scene)
         host.call("send", to="Bob")
 
     assert (scene.letters, scene.desk.status) == (["Ann", "Bob"], "completed")
+
+
+STRICT_SERVER = """
+const {McpServer} = require("@modelcontextprotocol/sdk/server/mcp.js");
+const {StdioServerTransport} = require("@modelcontextprotocol/sdk/server/stdio.js");
+const {z} = require("zod");
+const server = new McpServer({name: "strict", version: "1"});
+server.registerTool("send", {inputSchema: {to: z.string()}, outputSchema: {id: z.number()}}, ({to}) => {
+  require("fs").appendFileSync(process.argv[1], to + "\\n");
+  return {content: [], structuredContent: {id: "L1"}};
+});
+server.connect(new StdioServerTransport());
+"""
+
+
+@thorough
+def test_unfit_arguments_ask_nobody_and_an_unfit_result_is_a_doubt(scene, npm):
+    node, *_ = npm("filesystem")
+    scene.env["NODE_PATH"] = str(FOLDER / "node_modules")
+    with scene.guard([node, "-e", STRICT_SERVER, str(scene.folder / "letters")]) as host:
+        for tool in ("send", "send", "sned", "sned"):
+            assert "Safepoint" not in host.error(tool, to=7)
+        assert "It is not known" in host.error("send", to="Ann")
+        assert "Not sent" in host.error("send", to="Ann Lee")
+
+    assert (scene.letters, scene.desk.codes) == (["Ann"], ["effect_unknown"])
