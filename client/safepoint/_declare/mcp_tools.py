@@ -34,13 +34,15 @@ _LOST_ANSWER = re.compile(
 # What the official SDKs say of a call that never reached its tool, and of one whose tool has already run.
 _NEVER_RAN = re.compile(
     r"""
-    (MCP\ error\ -32602:\ )?(Input\ validation\ error:|Tool\ \S+\ (not\ found|disabled)$) | Unknown\ tool:\ \S+$
+    (MCP\ error\ -32602:\ )?(Input\ validation\ error:|Tool\ \S+\ (not\ found|disabled)$)
+    | Unknown\ tool:\ \S+$
     | Error\ executing\ tool\ (?P<tool>\S+):\ \d+\ validation\ errors?\ for\ (?P=tool)Arguments$
     """,
     re.MULTILINE | re.VERBOSE,
 )
 _UNFIT_RESULT = re.compile(
-    r"(MCP error -32602: )?(Output validation error:|Invalid structured content|Tool \S+ has an output schema)"
+    r"(MCP error -32602: )?"
+    r"(Output validation error:|Invalid structured content|Tool \S+ has an output schema)"
 )
 
 

@@ -7,7 +7,7 @@ from mcp.types import JSONRPCResponse
 
 from safepoint._declare import mcp_tools
 from safepoint._declare.mcp_options import as_text
-from safepoint._errors import ApiError, Busy, Held, SafepointError, Suspended, Unavailable, shorten
+from safepoint._errors import ApiError, Held, SafepointError, Suspended, Unavailable, shorten
 from safepoint._guard.calls import Call
 from safepoint._guard.link import is_modern
 from safepoint._guard.recent import Write
