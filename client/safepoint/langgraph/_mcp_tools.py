@@ -121,7 +121,8 @@ class _Call(McpCall):
         return stored["content"], stored["artifact"]
 
     def said(self, text: str) -> Any:
-        return text, None
+        # As blocks, like any answer of such a tool, since a node may read it.
+        return [{"type": "text", "text": text}], None
 
     def refused(self, refusal: NotApplied) -> Any:
         raise _Refused(str(refusal))

@@ -504,6 +504,34 @@ def test_tools_that_the_user_made_of_a_server_are_guarded(kit, client, ticket, s
 
 @thorough
 @pytest.mark.parametrize("framework", ["langgraph"], indirect=True)
+def test_a_task_reads_a_confirmed_call_as_it_would_any_answer(framework, client, ticket, shop, desk):
+    graphs = hosts.kit_of(framework).kit
+
+    async def stay():
+        async with hosts.langchain_tools(shop.folder) as (send, *_), client.run(ticket) as run:
+
+            @graphs.task
+            async def write(to):
+                return (await send.ainvoke({"to": to}))[0]["text"]
+
+            @graphs.entrypoint(checkpointer=graphs.SafepointSaver())
+            async def flow(to):
+                return [await write(to), await write(to)]
+
+            return await graphs.ainvoke(run, flow, "A1")
+
+    shop.arrange("lose the answer")
+    with pytest.raises(safepoint.Held):
+        asyncio.run(stay())
+    desk.resolve_and_resume("send", "applied", force=True)
+
+    first, second = asyncio.run(stay())
+
+    assert ("This call took effect" in first, second, shop.read("calls")) == (True, "send done", ["send"] * 2)
+
+
+@thorough
+@pytest.mark.parametrize("framework", ["langgraph"], indirect=True)
 def test_each_pass_of_a_loop_makes_its_own_call(framework, client, ticket, shop):
     graphs = hosts.kit_of(framework).kit
 
