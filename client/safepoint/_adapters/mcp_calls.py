@@ -173,9 +173,10 @@ class McpCall(ABC):
         self._outcome, self._was_sent = outcome, True
         if text is None:
             return {_ANSWER: self.stored(outcome)}
-        # Before the outcome, so that no crash comes between them. A halt must not turn it into a doubt.
-        with suppress(Halt):
-            await self._note_refusal()
+        if not mcp_tools.never_ran(text):
+            # Before the outcome, so that no crash comes between them. A halt must not turn it into a doubt.
+            with suppress(Halt):
+                await self._note_refusal()
         raise NotApplied(text or "The tool failed, and did not say why.")
 
     async def _note_refusal(self) -> None:

@@ -192,8 +192,12 @@ class Guard(RunHooks[Any]):
         if isinstance(context.agent, Agent):
             self._enter_tool(context, context.agent)
         # An agent that a tool runs by itself is asked again on resume, and its calls then have other ids.
-        spot = self._places() or self._name(context)
+        spot = self._places() or self._agent_calls() or self._name(context)
         return self._conversation.run._session, self._mcp_calls.place(spot, context.tool_name)
+
+    def _agent_calls(self) -> list[str]:
+        """The last reply's calls of agents as tools. After an approval, the code may be in any."""
+        return sorted(call for call, sub in self._subs.items() if self._name(sub.called_with) == call)
 
     async def _before_model(self, data: CallModelData[Any]) -> CallModelData[Any]:
         if not self._owns(data.agent):

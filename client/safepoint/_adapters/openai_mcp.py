@@ -66,8 +66,9 @@ class _Guarded:
                     return await self._call_tool(tool_name, given, *rest, **options)
             except UserError as error:
                 # The SDK checks that before it sends, and raises the same class when a connection is lost.
+                # It gets the words in which a server says that its tool never ran.
                 if missing and "missing required parameters" in str(error):
-                    return call.refused(NotApplied(str(error)))
+                    return call.refused(NotApplied(f"Input validation error: {error}"))
                 raise
 
         async def neighbours() -> list[str]:

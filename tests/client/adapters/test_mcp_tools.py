@@ -349,9 +349,9 @@ def test_the_sdks_own_retries_do_not_send_a_write_again(kit, client, ticket, sho
 
 
 @thorough
-def test_arguments_that_the_server_cannot_take_ask_nobody(framework, client, ticket, shop, desk):
+def test_arguments_that_the_server_cannot_take_ask_nobody_even_twice(framework, client, ticket, shop, desk):
     def mind(heard):
-        return str(heard.results[0]) if heard.results else [Call("send", {}, "1")]
+        return str(heard.results) if heard.results[1:] else [Call("send", {}, str(len(heard.results)))]
 
     async def stay():
         async with client.run(ticket) as run:
@@ -485,6 +485,27 @@ def test_a_filtered_and_prefixed_server_is_guarded_after_a_handoff(kit, client, 
     asyncio.run(stay())
 
     assert (shop.read("calls"), desk.effect("send")["summary"]) == (["send"], "Send on mail")
+
+
+@thorough
+@pytest.mark.parametrize("kit", ["openai-agents"], indirect=True)
+def test_an_agent_as_a_tool_is_asked_only_for_the_sdks_own_approvals(kit, client, ticket, shop, desk):
+    async def stay():
+        async with (
+            hosts.mcp_server(shop.folder, require_approval="always") as server,
+            client.run(ticket) as run,
+        ):
+            clerk = kit.agent(calling("send", "send", "send:B2"), mcp_servers=[server])
+            await kit.run_agent(run, kit.with_sub_agent(hosts.manager, clerk), "Post it.")
+
+    for sent in range(3):
+        with pytest.raises(safepoint.Held):
+            asyncio.run(stay())
+        assert (desk.codes, shop.read("calls")) == (["approval_needed"], ["send"] * sent)
+        desk.decide("approve")
+    asyncio.run(stay())
+
+    assert (desk.status, shop.read("calls")) == ("completed", ["send"] * 3)
 
 
 @thorough
