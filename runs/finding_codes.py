@@ -43,6 +43,8 @@ class Wording:
     tone: Literal["bad", "warn", "info", "quiet"]
     action: str
     reason: str
+    # Those two for an MCP tool, which has no code of the user's to look at and no key to search for.
+    of_tool_call: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +107,11 @@ class FindingCode(TextChoices):
                     "Safepoint cannot tell. "
                     "Sending it again could do it twice, and skipping it could lose it."
                 ),
+                of_tool_call=(
+                    "Check what the call would have changed, then say whether it happened.",
+                    "The tool gave no clear answer. "
+                    "Calling it again could do it twice, and skipping it could lose it.",
+                ),
             ),
             in_history="an unknown effect",
             in_history_of="the unknown outcome of {}",
@@ -153,6 +160,10 @@ class FindingCode(TextChoices):
                 tone="bad",
                 action="Do it by hand if it is still needed, then approve.",
                 reason="The code no longer asks for it. If you approve, the run finishes without it.",
+                of_tool_call=(
+                    "Do it by hand if it is still needed, then approve.",
+                    "The model did not make the call again. If you approve, the run finishes without it.",
+                ),
             ),
             in_history="a dropped effect",
             in_history_of="finishing without {}",
@@ -403,6 +414,11 @@ class FindingCode(TextChoices):
                 tone="info",
                 action="Read the request, then approve or refuse it.",
                 reason="Nothing has been sent. An approval covers exactly this request, once.",
+                of_tool_call=(
+                    "Read the arguments, then approve or refuse the call.",
+                    "This call has not been sent. "
+                    "If it repeats a failed one, first check what that one changed.",
+                ),
             ),
             in_history="the agent's request",
             in_history_of="the request for {}",

@@ -46,30 +46,13 @@ SECOND_CHILD = Wording(
 )
 
 
-# For a call of an MCP tool, which has no code of the user's to look at and no key to search a provider for.
-_OF_A_TOOL_CALL = {
-    FindingCode.EFFECT_UNKNOWN: (
-        "Check what the call would have changed, then say whether it happened.",
-        "The tool gave no clear answer. Calling it again could do it twice, and skipping it could lose it.",
-    ),
-    FindingCode.APPROVAL_NEEDED: (
-        "Read the arguments, then approve or refuse the call.",
-        "This call has not been sent. If it repeats a failed one, first check what that one changed.",
-    ),
-    FindingCode.EFFECT_DROPPED: (
-        "Do it by hand if it is still needed, then approve.",
-        "The model did not make the call again. If you approve, the run finishes without it.",
-    ),
-}
-
-
 def is_guards(run: Run) -> bool:
     """Whether `safepoint guard` made the run, which then has no code to replay and no worker to wait for."""
     return run.key.startswith("guard-") and run.title.startswith("MCP server ")
 
 
-def of_tool_call(finding: Finding, usual: Wording) -> Wording:
-    action, reason = _OF_A_TOOL_CALL.get(FindingCode(finding.code), (usual.action, usual.reason))
+def of_tool_call(usual: Wording) -> Wording:
+    action, reason = usual.of_tool_call or (usual.action, usual.reason)
     return replace(usual, action=action, reason=reason)
 
 

@@ -87,7 +87,7 @@ def test_a_spooled_outcome_is_delivered_before_its_run_is_claimed(tmp_path, monk
     def respond(seen):
         if seen.path.endswith("/outcome"):
             return 200, {"name": "refund", "key": ["A1"], "state": "unknown"}
-        return 409, {"code": "run_held"}
+        return 409, {"code": "run_held", "detail": "The run is held."}
 
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.delenv("SAFEPOINT_SPOOL_DIR", raising=False)
