@@ -43,8 +43,6 @@ class Wording:
     tone: Literal["bad", "warn", "info", "quiet"]
     action: str
     reason: str
-    # Those two for an MCP tool, which has no code of the user's to look at and no key to search for.
-    of_tool_call: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +62,8 @@ class Entry:
     # True: one alert for each effect or premise. False: one for all of that name, as in an outage.
     alerts_by_subject: bool
     wording: Wording
+    # Another action and reason for an MCP tool, which has no code to look at and no key to search for.
+    of_tool_call: tuple[str, str] | None
     # Completes "A finding was raised about ...".
     in_history: str
     # The same, where `{}` is the title of its effect or premise. None if it never has one.
@@ -107,11 +107,11 @@ class FindingCode(TextChoices):
                     "Safepoint cannot tell. "
                     "Sending it again could do it twice, and skipping it could lose it."
                 ),
-                of_tool_call=(
-                    "Check what the call would have changed, then say whether it happened.",
-                    "The tool gave no clear answer. "
-                    "Calling it again could do it twice, and skipping it could lose it.",
-                ),
+            ),
+            of_tool_call=(
+                "Check what the call would have changed, then say whether it happened.",
+                "The tool gave no clear answer. "
+                "Calling it again could do it twice, and skipping it could lose it.",
             ),
             in_history="an unknown effect",
             in_history_of="the unknown outcome of {}",
@@ -137,6 +137,7 @@ class FindingCode(TextChoices):
                 action="Approve if the first request should stand. Otherwise abandon.",
                 reason="The new values are never sent. If you approve, the run is given the first result.",
             ),
+            of_tool_call=None,
             in_history="different values",
             in_history_of="the different values for {}",
             in_alert="{} was asked for again with different values",
@@ -160,10 +161,10 @@ class FindingCode(TextChoices):
                 tone="bad",
                 action="Do it by hand if it is still needed, then approve.",
                 reason="The code no longer asks for it. If you approve, the run finishes without it.",
-                of_tool_call=(
-                    "Do it by hand if it is still needed, then approve.",
-                    "The model did not make the call again. If you approve, the run finishes without it.",
-                ),
+            ),
+            of_tool_call=(
+                "Do it by hand if it is still needed, then approve.",
+                "The model did not make the call again. If you approve, the run finishes without it.",
             ),
             in_history="a dropped effect",
             in_history_of="finishing without {}",
@@ -191,6 +192,7 @@ class FindingCode(TextChoices):
                     "Later evidence disputes what was recorded, so it may have happened twice or not at all."
                 ),
             ),
+            of_tool_call=None,
             in_history="a contradicted outcome",
             in_history_of="the contradicted outcome of {}",
             in_alert="the outcome of {} is disputed",
@@ -215,6 +217,7 @@ class FindingCode(TextChoices):
                 action="Refuse it, or have an administrator add it to the agent's profile and then approve.",
                 reason="Nothing has been sent. If you refuse, the run goes on and is told so.",
             ),
+            of_tool_call=None,
             in_history="an effect that is not allowed",
             in_history_of="the forbidden effect {}",
             in_alert="{} is not allowed by the agent's profile",
@@ -242,6 +245,7 @@ class FindingCode(TextChoices):
                     "If you approve, the run finishes as it is."
                 ),
             ),
+            of_tool_call=None,
             in_history="a replay that took another path",
             in_history_of="a possible repeat of {}",
             in_alert="the replay of {} took another path",
@@ -266,6 +270,7 @@ class FindingCode(TextChoices):
                 action="Copy the result from the provider, and save it here.",
                 reason="It will not be sent again. If you go on without, the code is given no result.",
             ),
+            of_tool_call=None,
             in_history="a missing result",
             in_history_of="the missing result of {}",
             in_alert="the result of {} is missing",
@@ -293,6 +298,7 @@ class FindingCode(TextChoices):
                     "Replanning gives the code the new one; what was sent stays sent."
                 ),
             ),
+            of_tool_call=None,
             in_history="a changed premise",
             in_history_of="the change to {}",
             in_alert="{} has changed",
@@ -319,6 +325,7 @@ class FindingCode(TextChoices):
                     "Nobody knows whether it still holds. If you approve, the run goes on with the old value."
                 ),
             ),
+            of_tool_call=None,
             in_history="an unchecked premise",
             in_history_of="the lack of a check on {}",
             in_alert="{} cannot be checked",
@@ -343,6 +350,7 @@ class FindingCode(TextChoices):
                 action="Approve if the new code can continue this run.",
                 reason="An effect that was renamed counts as new, and would be sent again.",
             ),
+            of_tool_call=None,
             in_history="changed code",
             in_history_of=None,
             in_alert="the code of {} has changed",
@@ -367,6 +375,7 @@ class FindingCode(TextChoices):
                 action="Fix what stops the worker, then approve.",
                 reason="Until then, another start would probably end in the same way.",
             ),
+            of_tool_call=None,
             in_history="a crash loop",
             in_history_of=None,
             in_alert="{} keeps crashing",
@@ -391,6 +400,7 @@ class FindingCode(TextChoices):
                 action="Resume to try it again, or tick the effect off on the abandoned run.",
                 reason="The provider refused the undo, so the effect is still in place.",
             ),
+            of_tool_call=None,
             in_history="a failed undo",
             in_history_of="the failed undo ({})",
             in_alert="{} was refused",
@@ -414,11 +424,10 @@ class FindingCode(TextChoices):
                 tone="info",
                 action="Read the request, then approve or refuse it.",
                 reason="Nothing has been sent. An approval covers exactly this request, once.",
-                of_tool_call=(
-                    "Read the arguments, then approve or refuse the call.",
-                    "This call has not been sent. "
-                    "If it repeats a failed one, first check what that one changed.",
-                ),
+            ),
+            of_tool_call=(
+                "Read the arguments, then approve or refuse the call.",
+                "This call has not been sent. If it repeats a failed one, first check what that one changed.",
             ),
             in_history="the agent's request",
             in_history_of="the request for {}",
@@ -444,6 +453,7 @@ class FindingCode(TextChoices):
                 action="Resume when you are ready.",
                 reason="Nothing else holds the run. Its premises are checked again before it goes on.",
             ),
+            of_tool_call=None,
             in_history="the wait for Resume",
             in_history_of=None,
             in_alert="{} is waiting for Resume",
@@ -471,6 +481,7 @@ class FindingCode(TextChoices):
                     "what the run did and did not write down may be done again."
                 ),
             ),
+            of_tool_call=None,
             in_history="the unverified record",
             in_history_of="the unverified record of {}",
             in_alert="work of {} has not been verified",
@@ -495,6 +506,7 @@ class FindingCode(TextChoices):
                 action="Start a worker for this agent.",
                 reason="The run needs no decision, only a process to carry it on.",
             ),
+            of_tool_call=None,
             in_history="the lack of a worker",
             in_history_of=None,
             in_alert="no worker has come for {}",
@@ -522,6 +534,7 @@ class FindingCode(TextChoices):
                     "Safepoint keeps trying, and the run goes on by itself once it can be judged."
                 ),
             ),
+            of_tool_call=None,
             in_history="the server's failure to judge the run",
             in_history_of=None,
             in_alert="the server cannot judge work of {}",
@@ -549,6 +562,7 @@ class FindingCode(TextChoices):
                     "If you refuse, the run goes on and is told so."
                 ),
             ),
+            of_tool_call=None,
             in_history="a limit that was reached",
             in_history_of="the limit that stopped {}",
             in_alert="{} has reached a limit",
@@ -576,6 +590,7 @@ class FindingCode(TextChoices):
                     "If you refuse, the run goes on and is told so."
                 ),
             ),
+            of_tool_call=None,
             in_history="a provider that keeps refusing",
             in_history_of="the repeated refusal of {}",
             in_alert="{} keeps being refused",

@@ -51,8 +51,8 @@ def is_guards(run: Run) -> bool:
     return run.key.startswith("guard-") and run.title.startswith("MCP server ")
 
 
-def of_tool_call(usual: Wording) -> Wording:
-    action, reason = usual.of_tool_call or (usual.action, usual.reason)
+def of_tool_call(finding: Finding, usual: Wording) -> Wording:
+    action, reason = finding.entry.of_tool_call or (usual.action, usual.reason)
     return replace(usual, action=action, reason=reason)
 
 

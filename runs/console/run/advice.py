@@ -57,7 +57,7 @@ def advise(
         words = wording.RESEMBLANCE if first is resemblance else wording.of(first)
         words = wording.REPEAT if replay_check.is_about_a_call(first) else words
         if any(effect.id == first.effect_id and effect.mcp_server for effect in loaded.effects):
-            words = wording.of_tool_call(words)
+            words = wording.of_tool_call(first, words)
         return Advice(wording.headline(first), words.action, words.reason, words.tone)
     if run.status == Status.COMPLETED:
         return Advice("The run completed.", "", "", "good")
