@@ -87,8 +87,18 @@ class _Awaiting:
         return await value if inspect.isawaitable(value) else value
 
 
+class _Pooled(_Awaiting):
+    """Saves starting a thread, but only in a loop of our own: a user's may have filled its pool."""
+
+    async def offload(self, work: Callable[[], T]) -> T:
+        import asyncio
+
+        return await asyncio.to_thread(work)
+
+
 BLOCKING: Driver = _Blocking()
 AWAITING: Driver = _Awaiting()
+POOLED: Driver = _Pooled()
 
 
 def drive(coroutine: Coroutine[Any, Any, T]) -> T:

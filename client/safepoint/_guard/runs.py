@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 from safepoint._client import claim_body
 from safepoint._codec.decoding import decode
 from safepoint._declare import options
-from safepoint._drivers import AWAITING, now
+from safepoint._drivers import AWAITING, POOLED, now
 from safepoint._errors import Abandoned, ApiError, Busy, Finished, Halt, Held, Unavailable
 from safepoint._guard.calls import NOT_RUN, Call
 from safepoint._guard.locks import Lock, Locks
@@ -99,7 +99,7 @@ class Runs:
     async def declare(self, session: Session, intent: Json) -> Reply:
         request = session.request("effects", intent, once=True)
         try:
-            return await session.send(AWAITING, request)
+            return await session.send(POOLED, request)
         except Halt as halt:
             if isinstance(halt.reason, Unavailable):
                 self._unanswered = request

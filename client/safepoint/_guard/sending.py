@@ -8,7 +8,7 @@ from typing import Any
 from mcp.types import JSONRPCRequest
 
 from safepoint._declare.mcp_options import Settings
-from safepoint._drivers import AWAITING
+from safepoint._drivers import POOLED
 from safepoint._errors import EncodeError, Halt
 from safepoint._guard import calls
 from safepoint._guard.calls import Verdict
@@ -78,7 +78,7 @@ class Sending:
     async def _deliver(self, outcome: Outcome) -> None:
         # It is spooled if Safepoint is away. The model must still get the tool's answer.
         with suppress(Halt):
-            await outcome.deliver(self.session, AWAITING)
+            await outcome.deliver(self.session, POOLED)
 
     def _outcome(
         self, verdict: Verdict, error: str, result: Json | None, *, cut_short: bool = False
