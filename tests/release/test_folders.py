@@ -109,7 +109,7 @@ def test_agents_that_a_release_left_halfway_finish_with_no_person(path):
         assert len(trials) > 15
         others = {each.key: each.ending()[:2] for each in trials if each.ending() != each.ordinary_ending()}
         # It was killed before it read what it had changed, and 0.1.0 sealed nothing to compare that with.
-        assert others == {"sealed-1000": ("held", ["premise_changed"])}
+        assert others == ({"sealed-1000": ("held", ["premise_changed"])} if path.stem == "0.1.0" else {})
 
 
 def test_a_probes_headers_open_with_the_folders_key(opened, settings):

@@ -21,7 +21,10 @@ from tests.support.api import Person
 pytestmark = pytest.mark.slow
 
 # A name with an underscore, a list or a dict, one of Python's words, or an id.
-CODE = re.compile(r"\w_\w|[\[\]{}]|\b(None|True|False)\b|[0-9a-f]{8}-[0-9a-f]{4}|“”")
+# A token's last four characters are random.
+CODE = re.compile(
+    r"(?<!ending in )(?<!ending in .)\w_\w|[\[\]{}]|\b(None|True|False)\b|[0-9a-f]{8}-[0-9a-f]{4}|“”"
+)
 SECRET = "sk_live_abcdefgh12345678"
 ROOT = Path(__file__).parents[3]
 
