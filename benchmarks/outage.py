@@ -41,7 +41,8 @@ def measure(runs: int, speed: float, **unscaled: str) -> list[Row]:
         messages = [f"{kind} ({code})" for kind, code in here.webhook.messages]
 
         if unknown:
-            here.console.reconcile(bank.export().encode(), bank.opened_at)
+            # No call was answered before this outage, so only the count shows that the file is whole.
+            here.console.reconcile(bank.export().encode(), bank.opened_at, len(bank.refunds))
             here.wait_for_runs("held")
         paid = bank.paid()
         all_once = sum(paid[order] == 1 for order in orders)

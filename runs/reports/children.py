@@ -65,11 +65,11 @@ def progress(run: Run) -> Progress:
     if not counts["total"]:
         return Progress()
     code = Subquery(still_open.order_by(*FINDING_ORDER).values("code")[:1])
-    first = children.filter(in_need).annotate(code=code).order_by("created_at")[:LISTED_IN_NEED]
+    first = children.filter(in_need).annotate(code=code).order_by("created_at", "key")[:LISTED_IN_NEED]
     return Progress(
         **counts,
         in_need=tuple((child, _why(vars(child)["code"])) for child in first),
-        newest=tuple(children.exclude(in_need).order_by("-created_at")[:LISTED]),
+        newest=tuple(children.exclude(in_need).order_by("-created_at", "-key")[:LISTED]),
     )
 
 

@@ -49,7 +49,7 @@ def show(request: ConsoleRequest, agent_id: int) -> HttpResponse:
         "unmatched": _unmatched(agent, profile),
         "limits": limits.section(agent, profile, facts),
         "versions": agent.profiles.order_by("-version")[:SHOWN_ROWS],
-        "runs": unfinished.order_by("created_at")[:SHOWN_ROWS],
+        "runs": unfinished.order_by("created_at", "key")[:SHOWN_ROWS],
         "changed_by": profile.changed_by,
         **edits.Edit(**facts.get("edit", {})).form(_fields(profile), veil),
     }
