@@ -25,7 +25,9 @@ class PremiseChecker:
         require(known <= story.allowed_total, 2, f"run {x.run} went on with a total known to have changed")
         # A look that was called for counts however long it took, for one claim or send.
         called_for = pass_at is not None and story.looked_at >= pass_at
-        fresh = x.at - max(story.looked_at, story.answered_at if called_for else 0) <= s.FRESH_SECONDS
+        age = x.at - max(story.looked_at, story.answered_at if called_for else 0)
+        # The clock is a sum of floats, which can make an age of exactly the limit a little more.
+        fresh = round(age, 6) <= s.FRESH_SECONDS
         require(fresh or story.excused, 2, f"run {x.run} went on with no fresh look at its order")
         replanned_at = story.looked_at if self.scenario.on_change == "replan" else 0
         unseen = self.scenario.names_resource and story.changed_at > max(story.accepted_at, replanned_at)
