@@ -142,6 +142,9 @@ class Link:
         async with self._listing:
             if self.tools is None or name not in self.tools:
                 self.tools = await self._list()
+            if self.tools is None and name not in self._last_tools:
+                # If the server died under that request, the next one starts it again.
+                self.tools = await self._list()
             self._last_tools = self.tools or self._last_tools
             return self._last_tools.get(name, {})
 

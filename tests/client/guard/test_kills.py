@@ -20,6 +20,7 @@ MOMENTS = ("idle", "before", "during", "after")
 IN_CI = {
     ("host", "after", "word for word"),
     ("guard", "during", "reworded"),
+    ("server", "idle", "reworded"),
 }
 MATRIX = [
     pytest.param(*case, marks=() if case in IN_CI else pytest.mark.thorough)
